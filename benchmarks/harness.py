@@ -1,0 +1,31 @@
+"""Timing and printing that the benchmarks share."""
+
+import json
+import time
+
+
+def best_times(*jobs, repeat=3):
+    """Return each job's shortest time in seconds. The jobs take turns, so that a busy machine slows all alike."""
+    times = [[] for _ in jobs]
+    for _ in range(repeat):
+        for job, taken in zip(jobs, times, strict=True):
+            start = time.perf_counter()
+            job()
+            taken.append(time.perf_counter() - start)
+    return [min(taken) for taken in times]
+
+
+def row(case, ours, peer, peer_name, **details):
+    """Return one result. Times are in seconds, and a ratio above 1 means that we are faster."""
+    return {"case": case, "ours": ours, "peer": peer, "peer_name": peer_name, "ratio": peer / ours, **details}
+
+
+def report(rows, as_json):
+    """Print the results as JSON or as lines of text."""
+    if as_json:
+        print(json.dumps(list(rows), indent=2))
+        return
+    for result in rows:
+        details = [f"{key} {value}" for key, value in list(result.items())[5:]]
+        times = "{case}: ours {ours:.3f} s, {peer_name} {peer:.3f} s, ratio {ratio:.2f}".format(**result)
+        print(", ".join([times, *details]), flush=True)

@@ -1,0 +1,43 @@
+"""Train and score object detectors when the labels are incomplete.
+
+Every command has a function of the same name here. Names load on first use, so that
+`import sparsebox` is quick and only the functions that need a model import torch.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Dataset": "data",
+    "Detections": "data",
+    "InputError": "errors",
+    "State": "data",
+    "aiou": "boxes",
+    "convert": "data.convert",
+    "demo": "walkthrough.run",
+    "evaluate": "evaluation",
+    "fetch": "data.fetch",
+    "inspect": "data.inspect",
+    "iou": "boxes",
+    "load": "data.load",
+    "load_model": "inference.model",
+    "merge": "data.merge",
+    "predict": "inference.predict",
+    "show": "reports.show",
+    "sparsify": "data.sparsify",
+    "split": "data.split",
+    "train": "training.train",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sparsebox' has no attribute {name!r}")
+    return getattr(import_module(f"sparsebox.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,37 @@
+"""Box geometry, written once for NumPy arrays and torch tensors.
+
+A box is `(x1, y1, x2, y2)` with width `x2 - x1`. Pairwise functions take `(..., N, 4)` and
+`(..., M, 4)` and return `(..., N, M)`. An empty box overlaps nothing.
+"""
+
+from typing import Any, TypeVar
+
+Array = TypeVar("Array", bound=Any)
+
+
+def area(boxes: Array) -> Array:
+    """Return each box's area."""
+    return (boxes[..., 2] - boxes[..., 0]).clip(min=0) * (boxes[..., 3] - boxes[..., 1]).clip(min=0)
+
+
+def intersection(a: Array, b: Array) -> Array:
+    """Return the area that each box of `a` shares with each box of `b`."""
+    a, b = a[..., :, None, :], b[..., None, :, :]
+    width = a[..., 2].clip(max=b[..., 2]) - a[..., 0].clip(min=b[..., 0])
+    height = a[..., 3].clip(max=b[..., 3]) - a[..., 1].clip(min=b[..., 1])
+    return width.clip(min=0) * height.clip(min=0)
+
+
+def iou(a: Array, b: Array) -> Array:
+    """Return the intersection over union of each pair."""
+    shared = intersection(a, b)
+    return _share(shared, area(a)[..., :, None] + area(b)[..., None, :] - shared)
+
+
+def aiou(a: Array, b: Array) -> Array:
+    """Return the paper's asymmetric IoU: the share of each box of `a` that lies inside each box of `b`."""
+    return _share(intersection(a, b), area(a)[..., :, None])
+
+
+def _share(part: Array, whole: Array) -> Array:
+    return part / (whole + (whole == 0))

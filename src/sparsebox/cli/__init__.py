@@ -1,0 +1,42 @@
+"""The command line: it parses, calls the library and prints. Commands import the library when they run."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from sparsebox import __version__
+from sparsebox.cli import datasets, formats, models, scoring
+from sparsebox.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for module in (models, scoring, datasets, formats):
+    app.add_typer(module.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"sparsebox {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Train and score object detectors when the labels are incomplete."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command. Bad input exits with status 2 and no traceback."""
+    try:
+        app(arguments, prog_name="sparsebox")
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,5 @@
+"""Commands that inspect and reshape datasets."""
+
+import typer
+
+app = typer.Typer()

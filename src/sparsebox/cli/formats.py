@@ -1,0 +1,5 @@
+"""Commands that convert between formats."""
+
+import typer
+
+app = typer.Typer()

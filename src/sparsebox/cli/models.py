@@ -1,0 +1,5 @@
+"""Commands that need a model."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that score detections."""
+
+import typer
+
+app = typer.Typer()

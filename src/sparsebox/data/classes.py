@@ -1,0 +1,82 @@
+"""The classes of a dataset or a model."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+
+from sparsebox.errors import InputError, unknown
+
+MAX_HIERARCHY_DEPTH = 64
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Class names in the order of the dense indices that boxes use.
+
+    Attributes:
+        names: Unique display names. They identify classes across files, sources and models.
+        ids: The source's own ids (numbers or MIDs). A format without ids repeats the names.
+        parents: Each class's direct parents as indices; empty without a hierarchy.
+        frequency: LVIS's `r`, `c` or `f` for each class; empty elsewhere.
+    """
+
+    names: tuple[str, ...]
+    ids: tuple[int | str, ...]
+    parents: tuple[tuple[int, ...], ...] = ()
+    frequency: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        assert len(set(self.names)) == len(self.names) == len(self.ids), "names must be unique, with one id each"
+
+    @classmethod
+    def named(cls, names: Iterable[str]) -> "Classes":
+        """Return classes that are known by name alone."""
+        names = tuple(names)
+        return cls(names, names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Each name's index."""
+        return {name: index for index, name in enumerate(self.names)}
+
+    def index(self, name: str) -> int:
+        """Return the index of a name that the user typed."""
+        if name not in self.positions:
+            raise InputError(unknown("class", name, self.names))
+        return self.positions[name]
+
+    def mask(self, names: str | Iterable[str]) -> np.ndarray:
+        """Return `(K,)` booleans for class names, given as a list, as `"a,b"` or as `"all"`."""
+        if isinstance(names, str):
+            names = [names] if names in self.positions else [name.strip() for name in names.split(",")]
+        chosen = np.zeros(len(self), bool)
+        for name in filter(None, names):
+            chosen[slice(None) if name == "all" and name not in self.positions else self.index(name)] = True
+        return chosen
+
+    @cached_property
+    def ancestors(self) -> np.ndarray:
+        """`(K, K)` booleans: `[c, a]` says that `a` lies above `c`, along any path."""
+        above = np.zeros((len(self), len(self)), bool)
+        depth = np.zeros(len(self), int)
+        try:
+            order = list(TopologicalSorter(dict(enumerate(self.parents))).static_order())
+        except CycleError as error:
+            cycle = " > ".join(self.names[index] for index in error.args[1])
+            raise InputError(f"The class hierarchy has a cycle: {cycle}. Remove one of these links.") from None
+        for child in order:
+            for parent in self.parents[child]:
+                above[child] |= above[parent]
+                above[child, parent] = True
+                depth[child] = max(depth[child], depth[parent] + 1)
+            if depth[child] > MAX_HIERARCHY_DEPTH:
+                raise InputError(
+                    f"Class {self.names[child]!r} lies deeper than {MAX_HIERARCHY_DEPTH} levels, the limit."
+                )
+        return above

@@ -1,0 +1,181 @@
+"""The columnar dataset: images, boxes, and what is known of every class in every image."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sparsebox.data.classes import Classes
+from sparsebox.data.problems import Problem
+from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source, State
+from sparsebox.errors import InputError, listing, unknown
+
+Rows = TypeVar("Rows", Boxes, Labels)
+
+# Indexed by State. Where labels of one class and image disagree, the highest stands.
+_PRECEDENCE = np.array([0, 3, 1, 2], np.uint8)
+
+
+def split_name(name: str) -> str:
+    """Return the one spelling of a split's name: `Valid` and `validation` are `val`."""
+    name = name.lower()
+    return "val" if name in ("valid", "validation") else name
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Annotations in flat arrays. Never changed in place: use `dataclasses.replace`.
+
+    The state of a class in an image is its row in `labels` if it has one. Otherwise it is complete where the
+    class has a box, and follows the source's coverage where it has none. A box outranks a label that says absent.
+
+    Attributes:
+        boxes: Sorted by image, in file order within one.
+        labels: Sorted by image and class, at most one row for each pair.
+        splits: Ascending image indices by split name. Splits may overlap; a dataset may have none.
+        withheld: The boxes that `sparsify` deleted. Only oracles may read them.
+        problems: What the reader repaired or noticed.
+        history: What made this dataset, one JSON object for each step.
+    """
+
+    classes: Classes
+    images: Images
+    boxes: Boxes
+    sources: tuple[Source, ...]
+    labels: Labels = field(default_factory=Labels.empty)
+    splits: Mapping[str, np.ndarray] = field(default_factory=dict)
+    withheld: Boxes = field(default_factory=Boxes.empty)
+    problems: tuple[Problem, ...] = ()
+    history: tuple[Mapping[str, Any], ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("boxes", "withheld"):
+            boxes = getattr(self, name)
+            if (boxes.image[1:] < boxes.image[:-1]).any():
+                object.__setattr__(self, name, boxes[np.argsort(boxes.image, kind="stable")])
+        cells = self.cells(self.labels.image, self.labels.label)
+        if (cells[1:] <= cells[:-1]).any():
+            order = np.argsort(cells * 4 + _PRECEDENCE[self.labels.state], kind="stable")
+            object.__setattr__(self, "labels", self.labels[order[np.diff(cells[order], append=-1) != 0]])
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __repr__(self) -> str:
+        splits = f", splits {listing(self.splits)}" if self.splits else ""
+        return f"Dataset({len(self):,} images, {len(self.boxes):,} boxes, {len(self.classes):,} classes{splits})"
+
+    def path(self, image: int) -> Path:
+        """Return where an image's file should be."""
+        return self.sources[self.images.source[image]].root / self.images.file[image].as_py()
+
+    def boxes_of(self, image: int) -> Boxes:
+        """Return one image's boxes."""
+        return _rows_of(self.boxes, image)
+
+    @cached_property
+    def coverage(self) -> np.ndarray:
+        """`(sources, K)` values of `Coverage`."""
+        return np.array([source.coverage for source in self.sources], np.uint8)
+
+    def cells(self, image: np.ndarray, label: np.ndarray) -> np.ndarray:
+        """Number pairs of image and class, in the order of images and then of classes."""
+        return np.asarray(image, np.int64) * len(self.classes) + label
+
+    @cached_property
+    def stated(self) -> Labels:
+        """The state of every pair of image and class that has a box or a label. All others follow `coverage`."""
+        boxed = np.sort(self.cells(self.boxes.image, self.boxes.label))
+        boxed = boxed[np.diff(boxed, append=-1) != 0]
+        labelled, state = self.cells(self.labels.image, self.labels.label), self.labels.state.copy()
+        at, both = _find(labelled, boxed)
+        state[at[both]] = np.where(state[at[both]] >= State.ABSENT, State.COMPLETE, State.PARTIAL)
+        cells = np.insert(labelled, at[~both], boxed[~both])
+        image, label = np.divmod(cells, max(len(self.classes), 1))
+        return Labels(image, label, np.insert(state, at[~both], State.COMPLETE))
+
+    @cached_property
+    def _unstated(self) -> np.ndarray:
+        return np.where(self.coverage == Coverage.EXHAUSTIVE, State.ABSENT, State.UNKNOWN).astype(np.uint8)
+
+    def states_of(self, image: int) -> np.ndarray:
+        """Return one image's `(K,)` values of `State`."""
+        states, stated = self._unstated[self.images.source[image]].copy(), _rows_of(self.stated, image)
+        states[stated.label] = stated.state
+        return states
+
+    def states_at(self, image: np.ndarray, label: np.ndarray) -> np.ndarray:
+        """Return the `State` of each pair of image and class."""
+        states = self._unstated[self.images.source[image], label]
+        at, found = _find(self.cells(self.stated.image, self.stated.label), self.cells(image, label))
+        states[found] = self.stated.state[at[found]]
+        return states
+
+    def state_counts(self) -> np.ndarray:
+        """Return `(K, 4)`: in how many images each class is in each `State`."""
+        stated, classes = self.stated, len(self.classes)
+        counts = np.bincount(stated.label * 4 + stated.state, minlength=classes * 4).reshape(classes, 4)
+        places = self.images.source[stated.image] * classes + stated.label
+        rest = np.bincount(self.images.source, minlength=len(self.sources))[:, None]
+        rest = rest - np.bincount(places, minlength=self.coverage.size).reshape(self.coverage.shape)
+        for state in (State.ABSENT, State.UNKNOWN):
+            counts[:, state] += (rest * (self._unstated == state)).sum(0)
+        return counts
+
+    def select(self, images: np.ndarray) -> "Dataset":
+        """Return the images that a mask or distinct indices choose, with all that is known of them."""
+        kept = np.arange(len(self))[images]
+        moved = np.full(len(self), -1, np.int32)
+        moved[kept] = np.arange(len(kept))
+
+        def follow(table: Rows) -> Rows:
+            table = table[moved[table.image] >= 0]
+            return replace(table, image=moved[table.image])
+
+        splits = {name: np.sort(moved[rows][moved[rows] >= 0]) for name, rows in self.splits.items()}
+        return replace(
+            self,
+            images=self.images[kept],
+            boxes=follow(self.boxes),
+            labels=follow(self.labels),
+            withheld=follow(self.withheld),
+            splits={name: rows for name, rows in splits.items() if len(rows)},
+        )
+
+    def rows(self, split: str) -> np.ndarray:
+        """Return the image indices of a split that the user named."""
+        if not self.splits:
+            raise InputError(f"This dataset has no splits, so none is called {split!r}. Leave out --split.")
+        if split_name(split) not in self.splits:
+            raise InputError(unknown("split", split, self.splits))
+        return self.splits[split_name(split)]
+
+    def split(self, name: str) -> "Dataset":
+        """Return one split as a dataset of its own."""
+        chosen = self.select(self.rows(name))
+        return replace(chosen, splits={split_name(name): np.arange(len(chosen))})
+
+    def training_rows(self, split: str | None = None) -> np.ndarray:
+        """Return the images to learn from: the named split, else `train`, `trainval` or the only one, never `test`."""
+        if split is not None:
+            return self.rows(split)
+        if not self.splits:
+            return np.arange(len(self))
+        for name in ("train", "trainval", *(self.splits if len(self.splits) == 1 else ())):
+            if name in self.splits and name != "test":
+                return self.splits[name]
+        raise InputError(f"This dataset has no training split. Choose one with --split: {listing(self.splits)}.")
+
+
+def _rows_of(table: Rows, image: int) -> Rows:
+    start, stop = np.searchsorted(table.image, np.array([image, image + 1], table.image.dtype))
+    return table[start:stop]
+
+
+def _find(ascending: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each wanted value is or belongs, and whether it is there."""
+    at = np.searchsorted(ascending, wanted)
+    return at, np.append(ascending, -1)[at] == wanted

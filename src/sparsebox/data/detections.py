@@ -1,0 +1,43 @@
+"""Scored boxes from any model, with the names and ids that tie them to a dataset."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from sparsebox.data.tables import Table, column
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredBoxes(Table):
+    """One row per detection, in file order. `image` and `label` index the lists of `Detections`."""
+
+    image: np.ndarray = column(np.int32)
+    label: np.ndarray = column(np.int32)
+    xyxy: np.ndarray = column(np.float64, width=4)
+    score: np.ndarray = column(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """Detections that stand alone: they need no dataset until they are scored. Names win over ids.
+
+    Attributes:
+        image_ids: Each image's id, all integers or all strings.
+        class_ids: Each class's id.
+        image_files: Each image's file name, where known.
+        class_names: Each class's name, where known.
+        image_sizes: `(N, 2)` height and width of each image, where known.
+        normalised: Whether corners are fractions of the image rather than pixels.
+    """
+
+    boxes: ScoredBoxes
+    image_ids: pa.Array
+    class_ids: tuple[int | str, ...]
+    image_files: pa.Array | None = None
+    class_names: tuple[str, ...] | None = None
+    image_sizes: np.ndarray | None = None
+    normalised: bool = False
+
+    def __len__(self) -> int:
+        return len(self.boxes)

@@ -1,0 +1,81 @@
+"""Reading small text files, and writing so that nothing is overwritten or left half done."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sparsebox.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def read_text(path: Path) -> str:
+    """Return a UTF-8 file's text, without its BOM."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: byte {error.start} is not UTF-8. Save the file as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+
+
+def read_yaml(path: Path) -> Any:
+    """Return a YAML file as lists, dicts and strings.
+
+    Every scalar stays text, so a class called `no` or `007` keeps its name, and tags have no effect.
+    """
+    try:
+        return yaml.load(read_text(path), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be one of our YAML files.") from None
+
+
+def refuse_existing(path: Path) -> None:
+    """Raise unless `path` is free or an empty folder."""
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise InputError(f"{path} already exists, and sparsebox never overwrites. Choose another name or remove it.")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary name beside `path`; what is written there takes `path`'s place if the block succeeds."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".partial-{uuid.uuid4().hex[:8]}{path.suffix}")
+    try:
+        yield draft
+        if draft.is_file():
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Like `atomic`, for a file that must not exist yet."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    refuse_existing(path)
+    with atomic(path) as draft:
+        yield draft
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Like `atomic`, for a folder that must not hold anything yet. Relative paths hold in the draft too."""
+    refuse_existing(path)
+    with atomic(path) as draft:
+        draft.mkdir()
+        yield draft

@@ -1,0 +1,1 @@
+"""Drawings and tables for people to read."""

@@ -1,0 +1,41 @@
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from sparsebox.cli import main
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public test files, which holds `data/` and `formats/`."""
+    folder = os.environ.get("SPARSEBOX_TEST_DATA")
+    if not folder or not Path(folder, "formats").is_dir():
+        pytest.skip("SPARSEBOX_TEST_DATA does not name the folder of public test files")
+    return Path(folder).resolve()
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys, caplog):
+    """Run a command in this process. `err` holds its messages too."""
+
+    def run(*arguments):
+        caplog.clear()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return Result(stop.value.code, printed.out, "\n".join([*caplog.messages, printed.err]))
+
+    return run
