@@ -1,12 +1,18 @@
 """Messages and progress bars. Both go to standard error, which leaves standard output to results."""
 
 import logging
+import re
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 log = logging.getLogger("sparsebox")
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def printable(text: object) -> str:
+    """Return users' text with its control characters spelled out, so that it cannot steer a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], str(text))
 
 
 class _Printer(logging.Handler):
