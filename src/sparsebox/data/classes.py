@@ -1,5 +1,7 @@
 """The classes of a dataset or a model."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -59,6 +61,13 @@ class Classes:
         for name in filter(None, names):
             chosen[slice(None) if name == "all" and name not in self.positions else self.index(name)] = True
         return chosen
+
+    def lookalikes(self) -> list[list[str]]:
+        """Return the groups of names that differ only by case or spacing, as `Hard hat` and `hard_hat` do."""
+        groups: dict[str, list[str]] = {}
+        for name in self.names:
+            groups.setdefault(re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold()), []).append(name)
+        return [names for names in groups.values() if len(names) > 1]
 
     @cached_property
     def ancestors(self) -> np.ndarray:
