@@ -1,0 +1,20 @@
+"""The settings that a trained model keeps."""
+
+from dataclasses import dataclass
+
+from sparsebox.typed import Typed, within
+
+
+@dataclass(frozen=True)
+class Architecture(Typed):
+    """The network's shape and how it predicts. docs/training.md describes each field."""
+
+    backbone: str = "resnet50"
+    channels: int = within(256, 8, 2048)
+    head_width: int = within(1024, 8, 8192)
+    anchor_scales: tuple[float, ...] = within((8.0,), 0.5, 64)
+    anchor_ratios: tuple[float, ...] = within((0.5, 1.0, 2.0), 0.02, 50)
+    short_edge: int = within(800, 32, 8192)
+    long_edge: int = within(1333, 32, 8192)
+    proposals: int = within(1000, 1, 50_000)
+    max_detections: int = within(100, 1, 10_000)

@@ -1,0 +1,135 @@
+"""The detector: its training losses and its detections.
+
+No shape in a step depends on a tensor's values and nothing is read back to the host, so a GPU never waits for Python.
+Shape letters: B images, R sampled proposals, K classes, C channels.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from sparsebox.data import Classes
+from sparsebox.models.architecture import Architecture
+from sparsebox.models.backbone import Backbone
+from sparsebox.models.head import BoxHead, pooling_taps
+from sparsebox.models.proposals import ProposalHead, propose
+from sparsebox.models.pyramid import Grid, Pyramid, as_rows, grid
+from sparsebox.ops import Layout, gather
+from sparsebox.ops.compilation import stage
+from sparsebox.sampling import Rule, Targets, sigmoid_loss
+from sparsebox.sampling.deltas import encode
+from sparsebox.sampling.loss import box_loss
+from sparsebox.sampling.matching import Sample, positives, sample_anchors, sample_proposals
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How many proposals a step makes for each image, how many anchors and proposals it learns from, and its rules."""
+
+    proposals: int = 2000
+    anchors: int = 256
+    rois: int = 512
+    rules: Mapping[str, Rule] = field(default_factory=dict)
+
+
+class Detector(nn.Module):
+    """Faster R-CNN with a feature pyramid and a sigmoid for each class.
+
+    Images are `(B, 3, H, W)` RGB bytes, padded to multiples of 32; `sizes` holds their `(B, 2)` unpadded height, width.
+    """
+
+    implied: Tensor
+
+    def __init__(self, architecture: Architecture, classes: Classes, weights: str = "random") -> None:
+        super().__init__()
+        self.architecture, self.classes = architecture, classes
+        channels, shapes = architecture.channels, len(architecture.anchor_scales) * len(architecture.anchor_ratios)
+        self.backbone = Backbone(architecture.backbone, weights)
+        self.pyramid = Pyramid(self.backbone.widths, channels)
+        self.proposer = ProposalHead(channels, shapes)
+        self.head = BoxHead(channels, architecture.head_width, len(classes))
+        implied = torch.from_numpy(classes.ancestors) | torch.eye(len(classes), dtype=torch.bool)
+        self.register_buffer("implied", implied, persistent=False)
+
+    def place(self, device: torch.device) -> "Detector":
+        """Move to a device, in channels-last."""
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(
+        self, images: Tensor, sizes: Tensor, targets: Targets, sampling: Sampling, generator: torch.Generator
+    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """Return the four losses, and counts of the head's loss terms: `all`, and those that each rule ignored."""
+        cells = self._grid(images)
+        table, outputs = self._features(images)
+
+        def keys(count: int) -> Tensor:
+            return torch.rand(len(images), count, device=images.device, generator=generator)
+
+        with torch.no_grad():
+            anchors = sample_anchors(cells.anchors, targets, keys(len(cells.anchors)), sampling.anchors)
+            proposals = propose(outputs, cells.anchors, sizes, sampling.proposals)
+            roi_keys = keys(sampling.proposals + targets.boxes.shape[1])
+            rois, taps, positive, weights, counts = self._assign(proposals, targets, roi_keys, sampling, cells.layout)
+            neighbours = cells.neighbours[anchors.index // self.proposer.shapes]  # (B, anchors, 9)
+        bins, patches = gather(table, *taps, neighbours.clamp(min=0).flatten(1))
+        return self._losses(patches, neighbours >= 0, anchors, bins, rois, positive, weights), counts
+
+    @torch.no_grad()
+    def detect(self, images: Tensor, sizes: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each image's best `count` boxes, scores and labels, best first. A score of 0 marks padding."""
+        cells = self._grid(images)
+        table, outputs = self._features(images)
+        proposals = propose(outputs, cells.anchors, sizes, max(self.architecture.proposals, 2 * count))
+        bins, _ = gather(table, *pooling_taps(cells.layout, proposals, min(self.architecture.anchor_scales)))
+        return self.head.detections(bins, proposals, sizes, count)
+
+    def _grid(self, images: Tensor) -> Grid:
+        return grid(*images.shape[2:], self.architecture.anchor_scales, self.architecture.anchor_ratios, images.device)
+
+    @stage(per_shape=True)
+    def _features(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Return the flat pyramid `(B, cells, C)`, and the proposal head's outputs for each level."""
+        levels = self.pyramid(self.backbone(images), *images.shape[2:])
+        with torch.no_grad():
+            outputs = [self.proposer(level) for level in levels]
+        return torch.cat([as_rows(level) for level in levels], 1), outputs
+
+    @stage(per_shape=False)
+    def _assign(
+        self, proposals: Tensor, targets: Targets, keys: Tensor, sampling: Sampling, layout: Layout
+    ) -> tuple[Sample, tuple[Tensor, Tensor], Tensor, Tensor, dict[str, Tensor]]:
+        """Match, sample, label and weigh the proposals."""
+        rois = sample_proposals(proposals, targets, keys, sampling.rois)
+        positive = positives(rois, targets, self.implied)  # (B, R, K)
+        negative = ~positive & rois.valid[..., None]
+        weights = torch.ones_like(positive, dtype=torch.float32)
+        counts = {"all": rois.valid.sum() * positive.shape[2]}
+        for name, rule in sampling.rules.items():
+            weight = rule(rois.boxes, targets)
+            weights = weights * weight
+            counts[name] = (negative & (weight == 0)).sum()
+        return rois, pooling_taps(layout, rois.boxes, min(self.architecture.anchor_scales)), positive, weights, counts
+
+    @stage(per_shape=False)
+    def _losses(
+        self,
+        patches: Tensor,
+        inside: Tensor,
+        anchors: Sample,
+        bins: Tensor,
+        rois: Sample,
+        positive: Tensor,
+        weights: Tensor,
+    ) -> dict[str, Tensor]:
+        patches = patches.unflatten(1, (-1, 9)) * inside[..., None]
+        outputs = self.proposer.at(patches, anchors.index % self.proposer.shapes)
+        logits, deltas = self.head(bins)
+        anchor_deltas = encode(anchors.boxes, anchors.matched)
+        return {
+            "objectness": sigmoid_loss(outputs[..., :1], anchors.foreground[..., None], anchors.valid),
+            "proposal_box": box_loss(outputs[..., 1:], anchor_deltas, anchors.foreground, anchors.valid),
+            "class": sigmoid_loss(logits, positive, rois.valid, weights),
+            "box": box_loss(deltas, self.head.wanted_deltas(rois.boxes, rois.matched), rois.foreground, rois.valid),
+        }

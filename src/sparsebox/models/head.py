@@ -1,0 +1,64 @@
+"""The box head, and the detections that its outputs make."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from sparsebox.boxes import area
+from sparsebox.ops import Layout, bin_taps, keep_mask
+from sparsebox.sampling.deltas import decode, encode
+from sparsebox.sampling.matching import take
+
+POOL_SIZE = 7
+NMS_IOU = 0.5
+
+
+class BoxHead(nn.Module):
+    """Two hidden layers, then a logit for each class and one set of deltas that all classes share."""
+
+    delta_scale: Tensor
+
+    def __init__(self, channels: int, width: int, classes: int) -> None:
+        super().__init__()
+        inputs = POOL_SIZE * POOL_SIZE * channels
+        self.hidden = nn.Sequential(nn.Linear(inputs, width), nn.ReLU(True), nn.Linear(width, width), nn.ReLU(True))
+        self.logits, self.deltas = nn.Linear(width, classes), nn.Linear(width, 4)
+        self.register_buffer("delta_scale", torch.tensor([0.1, 0.1, 0.2, 0.2]), persistent=False)
+        nn.init.normal_(self.logits.weight, std=0.01)
+        nn.init.normal_(self.deltas.weight, std=0.001)
+        nn.init.zeros_(self.deltas.bias)
+        # The paper's "large negative" bias. The prior falls with many classes, whose negative terms add up.
+        prior = min(0.01, 0.25 / classes)
+        nn.init.constant_(self.logits.bias, math.log(prior / (1 - prior)))
+
+    def forward(self, bins: Tensor) -> tuple[Tensor, Tensor]:
+        """Turn `(B, R * 49, C)` pooled bins into `(B, R, K)` logits and `(B, R, 4)` deltas."""
+        hidden = self.hidden(bins.unflatten(1, (-1, POOL_SIZE * POOL_SIZE)).flatten(2)).float()
+        # In 16 bits, scores would tie and corners would move.
+        with torch.autocast(bins.device.type, enabled=False):
+            return self.logits(hidden), self.deltas(hidden)
+
+    def wanted_deltas(self, proposals: Tensor, boxes: Tensor) -> Tensor:
+        """Return the deltas that the head should give."""
+        return encode(proposals, boxes) / self.delta_scale
+
+    def detections(self, bins: Tensor, proposals: Tensor, sizes: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each image's best `count` boxes, scores and labels, best first. A score of 0 marks padding."""
+        logits, deltas = self(bins)
+        scores = (logits.sigmoid() * (area(proposals) > 0)[..., None]).flatten(1)
+        # Most candidates are duplicates that suppression removes.
+        scores, index = scores.topk(min(scores.shape[1], max(2000, 10 * count)))
+        boxes = take(decode(proposals, deltas * self.delta_scale, sizes), index // logits.shape[2])
+        labels = index % logits.shape[2]
+        scores, index = (scores * keep_mask(boxes, NMS_IOU, labels)).topk(min(count, scores.shape[1]))
+        return take(boxes, index), scores, labels.gather(1, index)
+
+
+def pooling_taps(layout: Layout, proposals: Tensor, anchor_scale: float) -> tuple[Tensor, Tensor]:
+    """Return the taps of each proposal, on the level whose anchors are of its size.
+
+    At the usual anchor scale of 8 this is the pyramid paper's rule, which puts 224 pixels at stride 16.
+    """
+    levels = (area(proposals).sqrt() / (7 * anchor_scale)).clamp(1, 8).log2().long()
+    return bin_taps(layout, proposals, levels, POOL_SIZE)

@@ -1,0 +1,55 @@
+"""Optional compilation. A step is a few stages with kernels between them, and each stage is one whole graph."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, wraps
+from typing import ParamSpec, TypeVar
+
+import torch
+
+from sparsebox.console import log
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_backend: ContextVar[str | None] = ContextVar("backend", default=None)
+
+
+def stage(*, per_shape: bool) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Mark a function to be compiled inside `compiled()`: anew for each input shape, or once for all shapes."""
+
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        @cache
+        def build(backend: str) -> Callable[P, T]:
+            return torch.compile(function, backend=backend, dynamic=False if per_shape else None)
+
+        @wraps(function)
+        def run(*args: P.args, **kwargs: P.kwargs) -> T:
+            backend = None if torch.compiler.is_compiling() else _backend.get()
+            return (build(backend) if backend else function)(*args, **kwargs)
+
+        return run
+
+    return decorate
+
+
+@contextmanager
+def compiled(backend: str | None = "inductor") -> Iterator[None]:
+    """Run stages through this `torch.compile` backend, or as they are for `None`."""
+    token = _backend.set(backend)
+    try:
+        yield
+    finally:
+        _backend.reset(token)
+
+
+@cache
+def can_compile(device: torch.device) -> bool:
+    """Try the compiler on a trifle, so that a machine without one trains all the same."""
+    try:
+        torch.compile(lambda x: x.sin() + 1)(torch.zeros(8, device=device))
+    except Exception as error:  # The type depends on which part of the toolchain is missing.
+        log.warning(f"Running uncompiled, since torch.compile fails here: {str(error).splitlines()[0]}")
+        return False
+    return True
