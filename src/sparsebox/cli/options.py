@@ -29,6 +29,7 @@ _READING = {
     "hierarchy": _option(Path, "FILE", "Open Images class hierarchy."),
     "names": _option(Path, "FILE", "Class names: one on each line, or the Open Images class CSV."),
     "voc_parts": Annotated[bool | None, typer.Option("--voc-parts", help="Read VOC's <part> boxes as classes.")],
+    "box_format": _option(str, "xyxy|xywh", "Whether per-image text files give two corners, or a corner and a size."),
 }
 
 

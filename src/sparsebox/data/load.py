@@ -1,12 +1,37 @@
 """Opening a dataset in any format."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import TypedDict, Unpack
 
+import numpy as np
+
 from sparsebox.data.dataset import Dataset
+from sparsebox.data.formats import coco, native, openimages, text, voc, yolo
+from sparsebox.data.formats.checks import check_boxes, enforce
+from sparsebox.data.formats.class_files import with_hierarchy
+from sparsebox.data.formats.gaps import declare, with_recorded_gaps
+from sparsebox.data.formats.layout import MANIFEST, Origin, child, head, rooted
+from sparsebox.data.formats.parts import join
+from sparsebox.data.sizes import in_fractions
+from sparsebox.errors import InputError, unknown
 from sparsebox.files import PathLike
 
 Data = Dataset | PathLike
+Finder = Callable[[Origin], list[Path]]
+Reader = Callable[[list[Path], Origin], list[Dataset]]
+
+# Formats with a telltale file. Where a folder holds several, the one nearest its top is read, then the first here.
+_READERS: dict[str, tuple[Finder, Reader]] = {
+    "YOLO": (yolo.find, yolo.read),
+    "COCO": (coco.find, coco.read),
+    "Open Images": (openimages.find, openimages.read),
+    "VOC": (voc.find, voc.read),
+}
+# Bare text files lie in datasets of every format, so they are the last resort.
+_BARE: tuple[tuple[Finder, Reader], ...] = ((text.find, text.read), (yolo.find_bare, yolo.read))
 
 
 class Reading(TypedDict, total=False):
@@ -19,9 +44,132 @@ class Reading(TypedDict, total=False):
     hierarchy: PathLike | None
     names: PathLike | None
     voc_parts: bool
+    box_format: str | None
 
 
 def load(data: Data, split: str | None = None, *, strict: bool = True, **reading: Unpack[Reading]) -> Dataset:
-    """Read a folder or an annotation file, whatever its format. A `Dataset` passes through."""
-    assert isinstance(data, Dataset)
-    return data if split is None else data.split(split)
+    """Read a folder or an annotation file, whatever its format.
+
+    Args:
+        data: A path, or a `Dataset`, to which `split`, `images`, `hierarchy`, `incomplete` and `partial` still apply.
+        split: The one split to return. Its images keep their own ids, even where another split uses them too.
+        strict: Raise for errors, and log repairs and warnings. If false, faulty records are left out, and
+            `Dataset.problems` alone tells of them.
+        images: Where the images are, if the layout does not say.
+        incomplete: Classes that are unknown, not absent, where they have no box: a list, `"a,b"` or `"all"`.
+        partial: Classes of which only some instances are boxed. They are incomplete too.
+        labels: Open Images image-level labels.
+        hierarchy: A class hierarchy in the Open Images layout. It is recorded, and not expanded.
+        names: Class names: one on each line, a YOLO YAML, or the Open Images class CSV.
+        voc_parts: Read VOC's `<part>` boxes as classes.
+        box_format: `xyxy` or `xywh`, for per-image text files.
+    """
+    for name in reading.keys() - Reading.__annotations__.keys():
+        raise TypeError(unknown("reading option", name, Reading.__annotations__))
+    origin = _origin(Path() if isinstance(data, Dataset) else data, reading)
+    if home := voc.home_of_list(origin.path):
+        origin, split = replace(origin, path=home), split or origin.path.stem
+    if isinstance(data, Dataset):
+        dataset = _relocated(data if split is None else data.split(split), origin)
+    elif (origin.root / MANIFEST).is_file() and (origin.path.name == MANIFEST or origin.path == origin.root):
+        dataset = _read_native(origin, split)
+    else:
+        dataset = _read_foreign(origin, split)
+    if strict:
+        enforce(origin.problems.all())
+    if origin.hierarchy:
+        dataset = with_hierarchy(dataset, origin.hierarchy)
+    if reading.get("incomplete") or reading.get("partial"):
+        mask = dataset.classes.mask
+        dataset = declare(dataset, mask(reading.get("incomplete") or ()), mask(reading.get("partial") or ()))
+    return replace(dataset, problems=(*dataset.problems, *found)) if (found := origin.problems.all()) else dataset
+
+
+def _origin(data: PathLike, reading: Reading) -> Origin:
+    def existing(given: PathLike) -> Path:
+        # Links are not followed, since the files beside a link belong to it. Links before a `..` must be.
+        path = Path(given).expanduser()
+        if not path.exists():
+            raise InputError(f"{given} does not exist. Check the path.")
+        return path.resolve() if ".." in path.parts else path.absolute()
+
+    def option(given: PathLike | None) -> Path | None:
+        return existing(given) if given else None
+
+    box_format, images = reading.get("box_format"), option(reading.get("images"))
+    if box_format and box_format.lower() not in text.BOX_FORMATS:
+        raise InputError(unknown("box format", box_format, text.BOX_FORMATS))
+    if images and not images.is_dir():
+        raise InputError(f"--images takes a folder, and {images} is a file.")
+    return Origin(
+        existing(data),
+        images,
+        option(reading.get("labels")),
+        option(reading.get("hierarchy")),
+        option(reading.get("names")),
+        bool(reading.get("voc_parts")),
+        box_format.lower() if box_format else None,
+    )
+
+
+def _read_native(origin: Origin, split: str | None) -> Dataset:
+    dataset = native.read(origin.root)
+    dataset = _relocated(dataset if split is None else dataset.split(split), origin)
+    boxes, ids = dataset.boxes, dataset.images.id
+    size = np.where(in_fractions(dataset)[:, None], 1, dataset.images.size)
+    check_boxes(boxes, size, lambda row: (origin.path, f"image {ids[boxes.image[row]]}"), origin.problems, again=True)
+    return dataset
+
+
+def _relocated(dataset: Dataset, origin: Origin) -> Dataset:
+    """Return a dataset whose images are looked for in the folder that the user gave, if any."""
+    if not origin.images:
+        return dataset
+    paths = [dataset.path(image).as_posix() for image in range(len(dataset))]
+    found = origin.locate(paths, origin.images)
+    if paths and not any(found):
+        raise InputError(f"{origin.images} holds none of this dataset's images, such as {Path(paths[0]).name}.")
+    root, files = rooted([new or old for new, old in zip(found, paths, strict=True)], paths, origin.images)
+    sources = tuple(replace(source, root=root) for source in dataset.sources)
+    return replace(dataset, images=replace(dataset.images, file=files), sources=sources)
+
+
+def _read_foreign(origin: Origin, split: str | None) -> Dataset:
+    parts = _read_parts(origin)
+    if not any(map(len, parts)):
+        enforce(problem for problem in origin.problems.all() if problem.severity == "error")
+        raise InputError(_unrecognised(origin) if not parts else f"{origin.path} lists no images. Check the path.")
+    if origin.labels and parts[0].sources[0].format != "openimages":
+        origin.problems.add("warning", "other-file", origin.labels, "", "Only Open Images boxes use --labels.")
+    return with_recorded_gaps(join(parts, origin, split), origin)
+
+
+def _read_parts(origin: Origin) -> list[Dataset]:
+    found = {name: files for name, (find, _) in _READERS.items() if (files := find(origin))}
+    if not found:
+        return next((read(files, origin) for find, read in _BARE if (files := find(origin))), [])
+    chosen, *others = sorted(found, key=lambda name: min(len(file.parts) for file in found[name][:100]))
+    for other in others:
+        place = found[other][0].parent if other == "VOC" else found[other][0]
+        message = f"The folder was read as {chosen}. To read this {other} data, give its path."
+        origin.problems.add("warning", "other-format", place, "", message)
+    return _READERS[chosen][1](found[chosen], origin)
+
+
+def _unrecognised(origin: Origin) -> str:
+    path = origin.path
+    if ours := [name for name in sorted(os.listdir(path)) if child(path / name, MANIFEST)] if path.is_dir() else []:  # noqa: PTH208
+        return f"{path} is no dataset itself. Did you mean {path / ours[0]}?"
+    if origin.files(".parquet"):
+        return f"{path} is not a whole sparsebox dataset. Give the folder that holds {MANIFEST}."
+    start = head(path).lstrip()
+    if start.startswith("[") or "score" in start.partition("\n")[0].lower():
+        return f"{path} looks like detections, not a dataset. Give the annotations here."
+    if path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz"):
+        return f"{path} is an archive. Unpack it, and give the folder."
+    if start.startswith("\ufffd\ufffd"):
+        return f"{path} is not UTF-8. Save the file as UTF-8."
+    return (
+        f"{path} holds no annotations that sparsebox knows. Give COCO or LVIS JSON, VOC XML, YOLO or plain text files, "
+        "or an Open Images CSV whose header has ImageID, LabelName, XMin, XMax, YMin and YMax."
+    )

@@ -1,0 +1,265 @@
+"""Where a YOLO dataset keeps its images, labels and class names: by its YAML, its `obj.data`, or its folders alone."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from sparsebox.data.dataset import split_name
+from sparsebox.data.formats.layout import Origin, child, head, shallowest, split_in, stem_of, walk
+from sparsebox.data.formats.rows import read_lines
+from sparsebox.data.images import SUFFIXES
+from sparsebox.errors import InputError, listing
+from sparsebox.files import read_text, read_yaml
+
+_NAMES_FILE = re.compile(
+    r"(classes|predefined_classes|labels|names|obj)\.txt|.*\.names|_darknet\.labels", re.IGNORECASE
+)
+_NO_LABELS = re.compile(r"(readme.*|licen[cs]e|notes|labelmap|requirements)\.txt", re.IGNORECASE)
+_IMAGES = ("images", "jpegimages")
+
+
+@dataclass
+class Entry:
+    """One image. `found` says whether its file exists, and `labels` is None where its label file does not."""
+
+    image: Path
+    found: bool
+    labels: Path | None
+    splits: set[str] = field(default_factory=set)
+
+
+def find_config(origin: Origin) -> Path | None:
+    """Return the YAML or `obj.data` file that describes the dataset."""
+    files = origin.files(".yaml", ".yml", ".data")
+    if origin.path == origin.root:
+        files = shallowest(file for file in files if _is_config(file))
+    files = [file for file in files if file.stem.lower() in ("data", "dataset")] or files
+    if len(files) > 1:
+        raise InputError(f"{origin.path} holds several YOLO datasets. Give one of these files: {listing(files)}.")
+    return files[0] if files else None
+
+
+def _is_config(file: Path) -> bool:
+    return bool(re.search(r"""(^|[{,])\s*["']?(names|train)["']?\s*[:=]""", head(file, 1 << 20), re.I | re.M))
+
+
+def label_files(folder: Path, names: list[str]) -> dict[str, Path]:
+    """Return a folder's label files by stem, without its class lists, image lists and notes."""
+    names = [name for name in names if name[-4:].lower() == ".txt"]
+    names = [name for name in names if not (_NAMES_FILE.fullmatch(name) or _NO_LABELS.fullmatch(name))]
+    lists = {name for name in names if split_in(name) and _is_list(folder / name)} if len(names) < 50 else ()
+    return {name[:-4]: folder / name for name in names if name not in lists}
+
+
+def _is_list(file: Path) -> bool:
+    return head(file, 1024).lstrip().partition("\n")[0].strip().lower().endswith(SUFFIXES)
+
+
+def names_file(folder: Path, origin: Origin, config: Path | None) -> Path | None:
+    """Return the class list that applies to a folder of labels."""
+    if origin.names:
+        return origin.names
+    if config and (named := _settings(config).get("names")):
+        if not isinstance(named, str):
+            return config
+        if found := _resolve(named, config.parent):
+            return found
+    # The user may have pointed at one split, or at its labels, so the list may lie above what was given.
+    inner = [
+        at
+        for at in (origin.root, *origin.root.parents[:1])
+        if split_in(at.name) or at.name.lower() in ("labels", *_IMAGES)
+    ]
+    top = inner[-1].parent if inner[:1] == [origin.root] else origin.root
+    for at in (at for at in (folder, *folder.parents) if at == folder or at.is_relative_to(top)):
+        for name in origin.tree.get(at) or sorted(os.listdir(at)):  # noqa: PTH208
+            if _NAMES_FILE.fullmatch(name) or (name.lower() == "data.yaml" and at / name != config):
+                return at / name
+    return None
+
+
+def is_pose(config: Path | None) -> bool:
+    """Return whether rows hold a box and then key points, rather than a polygon."""
+    return config is not None and "kpt_shape" in _settings(config)
+
+
+def _settings(config: Path) -> dict[str, object]:
+    if config.suffix.lower() == ".data":
+        settings = dict(re.findall(r"^\s*(\w+)\s*=\s*(.*?)\s*$", read_text(config), re.MULTILINE))
+    elif not isinstance(settings := read_yaml(config), dict):
+        raise InputError(f"{config} is no YOLO dataset file: it needs `names`, and the images of `train` and `val`.")
+    return {str(key).lower(): value for key, value in settings.items()}
+
+
+def _resolve(written: str, base: Path) -> Path | None:
+    """Find a path that may come from another computer, by dropping its first folders until the rest exists.
+
+    The last folder that names a split is never dropped, or every split could end in the same place.
+    Where there are labels but no images, the path of the labels counts.
+    """
+    path = PurePosixPath(written.strip().replace("\\", "/"))
+    parts = path.parts[path.is_absolute() :]
+    last = max((at for at, part in enumerate(parts) if split_in(part) == split_name(part)), default=len(parts) - 1)
+    as_written = Path(os.path.normpath(base / os.path.expanduser(path)))  # noqa: PTH111 (which never raises)
+    # Roboflow writes ../train/images for a folder beside the YAML, so what lies inside the dataset comes first.
+    if ".." not in parts and os.path.exists(as_written):  # noqa: PTH110
+        return as_written
+    for start in range(parts.count(".."), last + 1):
+        for tail in (parts[start:], _with_labels(parts[start:])):
+            if tail and (found := _descend(base, tail)):
+                return found
+        if start == parts.count("..") and os.path.exists(as_written):  # noqa: PTH110
+            return as_written
+    return None
+
+
+def _with_labels(parts: tuple[str, ...]) -> tuple[str, ...] | None:
+    """Return a path with its last `images` made `labels`."""
+    at = max((at for at, part in enumerate(parts) if part.lower() in _IMAGES), default=None)
+    return None if at is None else (*parts[:at], "labels", *parts[at + 1 :])
+
+
+def labels_twin(folder: Path) -> Path | None:
+    """Return the existing folder of labels that belongs to a folder of images."""
+    parts = _with_labels(folder.parts)
+    return _descend(Path(parts[0]), parts[1:]) if parts else None
+
+
+def _descend(base: Path, parts: tuple[str, ...]) -> Path | None:
+    found: Path | None = base
+    for part in parts:
+        found = found and child(found, part)
+    return found
+
+
+class Scan:
+    """Pairs images with label files."""
+
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+        self.entries: dict[Path, Entry] = {}
+        self._labels: dict[Path, dict[str, Path]] = {}
+
+    def run(self, config: Path | None) -> list[Entry]:
+        """Return every image once, with its splits."""
+        problems, settings = self.origin.problems, _settings(config) if config else {}
+        lost: dict[str, list[str]] = {}
+        base = config.parent if config else self.origin.root
+        home = _resolve(str(settings.get("path") or "."), base)
+        for key, value in settings.items():
+            for written in filter(None, map(str, value if isinstance(value, list) else [value])):
+                if written in ("null", "~") or not (split_in(key) == split_name(key) or written.startswith("images/")):
+                    continue
+                if path := (home and _resolve(written, home)) or _resolve(written, base):
+                    self._add(path, split_name(key))
+                else:
+                    lost.setdefault(split_name(key), []).append(written)
+        if lost or not self.entries:
+            self._discover(lost if self.entries else None)
+        present = {split for entry in self.entries.values() for split in entry.splits}
+        for split, paths in lost.items():
+            outcome = "so its folder was found by name" if split in present else "so there is no such split"
+            problems.add("warning", "dead-path", config, split, f"{listing(paths)} does not exist, {outcome}.")
+        entries = list(self.entries.values())
+        self._report(entries)
+        return entries
+
+    def _discover(self, only: dict[str, list[str]] | None) -> None:
+        """Take the image lists at the top, or else every folder, each for the split that its name tells."""
+        origin = self.origin
+        if origin.path.suffix.lower() == ".txt" and not _is_list(origin.path):
+            return self._note(origin.path.with_suffix(".jpg"), False, origin.path, None)
+        files = (origin.root / name for name in origin.tree[origin.root] if name.lower().endswith(".txt"))
+        lists = [file for file in files if (file == origin.path or split_in(file.name)) and _is_list(file)]
+        for file in lists:
+            if only is None or split_in(file.name) in only:
+                self._add(file, split_in(file.name))
+        if not lists or not self.entries:
+            tree = origin.tree if origin.path == origin.root else walk(origin.root)
+            tree = {at: names for at, names in tree.items() if only is None or origin.split_of(at) in only}
+            self._add_folders(tree, None, listed=False)
+        return None
+
+    def _add(self, path: Path, split: str | None) -> None:
+        if path.is_dir():
+            self._add_folders(walk(path), split, listed=True)
+            return
+        folders: dict[str, list[str]] = {}
+        for line in read_lines(path):
+            folder, _, name = line.replace("\\", "/").rpartition("/")
+            folders.setdefault(folder, []).append(name)
+        lacking = []
+        for written, names in folders.items():
+            folder = _resolve(written or ".", path.parent) or _resolve(written, self.origin.root)
+            present = {stem_of(name): name for name in _listed(folder) if name.lower().endswith(SUFFIXES)}
+            labels = self._labels_for(folder) if folder else {}
+            for name in names:
+                stem = stem_of(name)
+                if folder and (stem in present or stem in labels):
+                    self._note(folder / present.get(stem, name), stem in present, labels.get(stem), split)
+                else:
+                    lacking.append(name)
+        if lacking:
+            message = (
+                f"It lists images that have neither a file nor labels, and these are left out: {listing(lacking, 3)}."
+            )
+            self.origin.problems.add("warning", "missing-annotation", path, "", message, len(lacking))
+
+    def _add_folders(self, tree: dict[Path, list[str]], split: str | None, listed: bool) -> None:
+        """Add each folder's images. Label files that have no folder of images stand for their images."""
+        images = {at: [name for name in names if name.lower().endswith(SUFFIXES)] for at, names in tree.items()}
+        paired = set()
+        for folder in filter(images.__getitem__, tree):
+            labels = self._labels_for(folder)
+            inside = folder.relative_to(self.origin.root).parts if not listed else ()
+            if not (listed or any(stem_of(name) in labels for name in images[folder]) or _with_labels(inside)):
+                continue  # pictures that are no part of the dataset
+            paired.add(next(iter(labels.values())).parent if labels else None)
+            for name in images[folder]:
+                self._note(folder / name, True, labels.get(stem_of(name)), split or self.origin.split_of(folder))
+            if orphans := sorted(labels.keys() - set(map(stem_of, images[folder]))):
+                message = "This label file has no image, so it was not read."
+                self.origin.problems.add("warning", "no-image", labels[orphans[0]], "", message, len(orphans))
+        for folder, names in tree.items():
+            labels = label_files(folder, names) if folder not in paired else {}
+            if labels and ("labels" in map(str.lower, folder.parts[-3:]) or _holds_rows(labels)):
+                for stem, file in labels.items():
+                    self._note(folder / f"{stem}.jpg", False, file, split or self.origin.split_of(folder))
+        if listed and not any(images.values()):
+            for folder in tree:
+                for stem, file in self._labels_for(folder).items():
+                    self._note(file.with_name(f"{stem}.jpg"), False, file, split)
+
+    def _labels_for(self, folder: Path) -> dict[str, Path]:
+        """Return the label files of a folder of images: from its `labels` twin, or else from beside the images."""
+        if folder not in self._labels:
+            found = (label_files(at, _listed(at)) for at in (labels_twin(folder), folder) if at)
+            self._labels[folder] = next(filter(None, found), {})
+        return self._labels[folder]
+
+    def _note(self, image: Path, found: bool, labels: Path | None, split: str | None) -> None:
+        entry = self.entries.setdefault(image, Entry(image, found, labels))
+        entry.splits.update([split] if split else [])
+
+    def _report(self, entries: list[Entry]) -> None:
+        for split in sorted({split for entry in entries for split in entry.splits}) or [""]:
+            own = [entry for entry in entries if split in entry.splits or not split]
+            if own and not any(entry.labels for entry in own):
+                folder = own[0].image.parent
+                wanted = Path(*_with_labels(folder.parts) or folder.parts)
+                message = (
+                    f"None of these {len(own):,} images has a label file in {wanted}. Correct the path or leave the "
+                    "split out. If they really show no objects, add an empty label file."
+                )
+                self.origin.problems.add("error", "no-labels", folder, split and f"split {split}", message)
+
+
+def _listed(folder: Path | None) -> list[str]:
+    return walk(folder, lambda _: False).get(folder, []) if folder else []
+
+
+def _holds_rows(labels: dict[str, Path]) -> bool:
+    """Return whether the first of these files that is not empty starts like a label row."""
+    start = next(filter(None, (head(file, 256).strip() for file in labels.values())), "")
+    return bool(re.match(r"\d+(\.0*)?([\s,;]+[-+]?[.\d][-+.,\de]*){4}", start))
