@@ -6,12 +6,21 @@ A box is `(x1, y1, x2, y2)` with width `x2 - x1`. Pairwise functions take `(...,
 
 from typing import Any, TypeVar
 
+import numpy as np
+
 Array = TypeVar("Array", bound=Any)
 
 
 def area(boxes: Array) -> Array:
     """Return each box's area."""
     return (boxes[..., 2] - boxes[..., 0]).clip(min=0) * (boxes[..., 3] - boxes[..., 1]).clip(min=0)
+
+
+def side(low: Array, high: Array) -> Array:
+    """Return `high - low` of float64 arrays, as the decimal that a file gave: 32, not `(10.1 + 32) - 10.1`."""
+    length = high - low
+    decimal = np.rint(length * 1e9) / 1e9
+    return length + (decimal - length) * (low + decimal == high)
 
 
 def intersection(a: Array, b: Array) -> Array:

@@ -1,0 +1,282 @@
+"""The result of an evaluation, and what can be read from it."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsebox.data.tables import State
+from sparsebox.errors import InputError
+from sparsebox.evaluation.averaging import average
+from sparsebox.evaluation.compiled import in_parallel
+from sparsebox.evaluation.matching import Matches
+
+Names = str | Sequence[str]
+
+
+class Point(NamedTuple):
+    """Precision and recall of the detections above `score`. Without any, precision is 0."""
+
+    score: float
+    precision: float
+    recall: float
+    f1: float
+
+
+class Curve(NamedTuple):
+    """A class's points by falling score, one for each distinct score."""
+
+    score: np.ndarray
+    precision: np.ndarray
+    recall: np.ndarray
+
+
+class Interval(NamedTuple):
+    """An estimate and its bootstrap interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Scores:
+    """Scores as fractions. Classes without a true box to find have none, and a mean of nothing is NaN.
+
+    Precision, recall, curves and errors are taken at the protocol's first IoU threshold: 0.5 unless `iou` was given.
+
+    Attributes:
+        protocol: The protocol's name.
+        map: The mean AP over classes and over the protocol's IoU thresholds.
+        ap50: The mean AP at IoU 0.5.
+        classes: Each class's AP, by name.
+        class_ap50: Each class's AP at IoU 0.5.
+        split: The split that was scored, if the truth has splits.
+        skipped: How many detections were not scored, because the truth lacks their `"images"` or `"classes"`.
+    """
+
+    def __init__(
+        self,
+        matches: Matches,
+        split: str | None = None,
+        min_score: float | None = None,
+        skipped: Mapping[str, int] | None = None,
+    ) -> None:
+        self.matches, self.split, self.min_score = matches, split, min_score
+        self.skipped = {"images": 0, "classes": 0, **(skipped or {})}
+        self.protocol = matches.protocol.name
+        self._ap, self._recall = average(matches)
+        self._steps, self._half = slice(len(matches.protocol.thresholds)), matches.thresholds.index(0.5)
+        self._scored = matches.counts[:, 0] > 0
+        ap, ap50 = self._ap[:, 0, self._steps].mean(1), self._ap[:, 0, self._half]
+        self.map, self.ap50 = _mean(ap), _mean(ap50)
+        self.classes, self.class_ap50 = self._named(ap.tolist()), self._named(ap50.tolist())
+
+    def __repr__(self) -> str:
+        return f"Scores({self.protocol}: mAP {self.map:.4f}, AP50 {self.ap50:.4f}, {len(self.classes):,} classes)"
+
+    def _named(self, values: Sequence[Any]) -> dict[str, Any]:
+        names = self.matches.truth.classes.names
+        return {names[label]: values[label] for label in np.flatnonzero(self._scored).tolist()}
+
+    def _chosen(self, classes: Names | None) -> np.ndarray:
+        if classes is None:
+            return self._scored
+        chosen = self.matches.truth.classes.mask(classes) & self._scored
+        if not chosen.any():
+            raise InputError(f"The truth has no box to find of {classes!r}, so there is no score. Choose others.")
+        return chosen
+
+    def _means(self, ap: np.ndarray, chosen: np.ndarray) -> dict[str, float]:
+        return {"map": _mean(ap[chosen, 0, self._steps]), "ap50": _mean(ap[chosen, 0, self._half])}
+
+    def mean(self, classes: Names) -> dict[str, float]:
+        """Return `map` and `ap50` over some classes."""
+        return self._means(self._ap, self._chosen(classes))
+
+    @cached_property
+    def summary(self) -> dict[str, float]:
+        """The protocol's own figures, in the order in which its reference prints them."""
+        matches, protocol = self.matches, self.matches.protocol
+        ap, recall = self._ap[..., self._steps], self._recall[..., self._steps]
+        figures = {"AP": self.map, "AP50": self.ap50}
+        if not protocol.recall_limits:
+            return figures
+        if 0.75 in protocol.thresholds:
+            figures["AP75"] = _mean(ap[:, 0, protocol.thresholds.index(0.75)])
+        sizes = list(enumerate("sml"[: len(protocol.areas) - 1], 1))
+        figures |= {f"AP{size}": _mean(ap[:, span]) for span, size in sizes}
+        if protocol.name == "lvis" and (frequency := matches.truth.classes.frequency):
+            figures |= {f"AP{band}": _mean(ap[np.array(frequency) == band, 0]) for band in "rcf"}
+        *lower, most = protocol.recall_limits
+        if lower:
+            hits = np.bitwise_count(matches.hit & np.uint64(2**self._steps.stop - 1))
+            wanted = matches.counts[self._scored, 0] * self._steps.stop
+            for limit in lower:
+                figures[f"AR{limit}"] = _mean(matches.per_class(hits * (matches.depth < limit))[self._scored] / wanted)
+        figures[f"AR{most}"] = _mean(recall[:, 0])
+        return figures | {f"AR{size}": _mean(recall[:, span]) for span, size in sizes}
+
+    @property
+    def left_out(self) -> int:
+        """How many unmatched detections are no false positives, as their class is not verified in their image."""
+        return int(self.matches.left_out.sum())
+
+    @cached_property
+    def never_absent(self) -> list[str]:
+        """Classes with gaps that no image verifies as absent. Their precision, and so their AP, is too high."""
+        counts = self.matches.truth.state_counts()
+        doubtful = (counts[:, State.ABSENT] == 0) & (counts[:, State.UNKNOWN] + counts[:, State.PARTIAL] > 0)
+        return [name for name, flagged in self._named(doubtful.tolist()).items() if flagged]
+
+    @cached_property
+    def _outcomes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each detection is a hit, and whether it is a false positive, in the first lane."""
+        return (self.matches.hit & 1).astype(bool), (self.matches.miss & 1).astype(bool)
+
+    def at(self, score: float = 0.5) -> dict[str, Point]:
+        """Return each class's precision and recall, counting the detections above a score."""
+        matches, above = self.matches, self.matches.score > score
+        hits, misses = (matches.per_class(outcome & above).tolist() for outcome in self._outcomes)
+        counts = zip(hits, misses, matches.counts[:, 0].tolist(), strict=True)
+        return self._named(
+            [
+                Point(score, hit / max(hit + miss, 1), hit / max(wanted, 1), 2 * hit / max(hit + miss + wanted, 1))
+                for hit, miss, wanted in counts
+            ]
+        )
+
+    def curve(self, name: str) -> Curve:
+        """Return a class's precision and recall when all detections down to each score count."""
+        matches, label = self.matches, int(self._chosen([name]).argmax())
+        span = slice(matches.starts[label], matches.starts[label + 1])
+        hit, miss = (outcome[span] for outcome in self._outcomes)
+        score, hits = matches.score[span][hit | miss], hit[hit | miss].cumsum()
+        ends = np.flatnonzero(np.diff(score, append=-np.inf))  # no threshold parts equal scores
+        return Curve(score[ends], hits[ends] / (ends + 1), hits[ends] / matches.counts[label, 0])
+
+    def thresholds(self, precision: float | None = None) -> dict[str, Point | None]:
+        """Return each class's point of best F1, or its point of most recall that reaches a precision, if it has one.
+
+        A point's score lies half way between two detections, so `>` and `>=` choose the same ones.
+        """
+        if precision is not None and not 0 < precision <= 1:
+            raise InputError(f"--precision is {precision:g}. Give a fraction above 0 and at most 1, such as 0.9.")
+        points: dict[str, Point | None] = {}
+        for name in self.classes:
+            curve = self.curve(name)
+            f1 = 2 * curve.precision * curve.recall / np.maximum(curve.precision + curve.recall, 1e-300)
+            merit = f1 if precision is None else curve.recall * (curve.precision >= precision)
+            points[name] = None
+            if merit.any():
+                best = merit.argmax()
+                cut = min(curve.score[best : best + 2].mean(), np.nextafter(curve.score[best], -np.inf))
+                points[name] = Point(*map(float, (cut, curve.precision[best], curve.recall[best], f1[best])))
+        return points
+
+    def sweep(self, classes: Names | None = None, scores: Sequence[float] | None = None) -> list[dict[str, float]]:
+        """Return `score`, `map` and `ap50` when only detections above each score count: the paper's Figure 4."""
+        chosen = self._chosen(classes)
+        scores = [step / 20 for step in range(20)] if scores is None else scores
+        return [{"score": score, **self._means(average(self.matches, above=score)[0], chosen)} for score in scores]
+
+    def _replicates(self, chosen: np.ndarray, samples: int, seed: int) -> np.ndarray:
+        """Return `(1 + samples, 2)`: `map` and `ap50` of the images as they are, then of each resampling."""
+        if samples < 2:
+            raise InputError(f"--bootstrap is {samples}. Give the number of resamplings, such as 1000.")
+        images = len(self.matches.truth)
+
+        def replicate(number: int) -> list[float]:
+            weight = np.bincount(np.random.default_rng([seed, number]).integers(images, size=images), minlength=images)
+            return list(self._means(average(self.matches, weight=weight)[0], chosen).values())
+
+        return np.array([list(self._means(self._ap, chosen).values()), *in_parallel(replicate, range(samples))])
+
+    def interval(
+        self, classes: Names | None = None, *, samples: int = 1000, level: float = 0.95, seed: int = 0
+    ) -> dict[str, Interval]:
+        """Return percentile bootstrap intervals of `map` and `ap50`, from resampling the images."""
+        return _intervals(self._replicates(self._chosen(classes), samples, seed), level)
+
+    def difference(
+        self, other: "Scores", classes: Names | None = None, *, samples: int = 1000, level: float = 0.95, seed: int = 0
+    ) -> dict[str, Interval]:
+        """Return paired intervals of these scores minus another's: both are scored on the same resampled images."""
+        ours, theirs = self.matches, other.matches
+        if not (
+            ours.protocol == theirs.protocol
+            and ours.truth.images.id.equals(theirs.truth.images.id)
+            and np.array_equal(ours.counts, theirs.counts)
+        ):
+            raise InputError("Two sets of detections can be compared only on one truth, split and protocol.")
+        chosen = self._chosen(classes)
+        return _intervals(self._replicates(chosen, samples, seed) - other._replicates(chosen, samples, seed), level)
+
+    def table(self, score: float = 0.5, precision: float | None = None) -> list[dict[str, Any]]:
+        """Return a row for each class, with precision and recall above `score` and the chosen thresholds."""
+        matches = self.matches
+        counts = self._named(np.c_[matches.counts[:, 0], np.diff(matches.starts), matches.left_out].tolist())
+        points, best = self.at(score), self.thresholds()
+        precise = {} if precision is None else self.thresholds(precision)
+        rows = []
+        for name, ap in self.classes.items():
+            row = {"class": name, **dict(zip(("boxes", "detections", "left_out"), counts[name], strict=True))}
+            row |= {"ap": ap, "ap50": self.class_ap50[name]}
+            row |= {"precision": points[name].precision, "recall": points[name].recall}
+            point = best[name]
+            row |= {"best_f1": point.f1 if point else 0.0, "best_f1_score": point and point.score}
+            if precision is not None:
+                point = precise[name]
+                row |= {"precise_score": point and point.score, "precise_recall": point and point.recall}
+            rows.append(row)
+        return rows
+
+    def to_json(self, score: float = 0.5, precision: float | None = None) -> dict[str, Any]:
+        """Return the document that `evaluate --json` prints, with None in place of NaN."""
+        matches = self.matches
+        return plain(
+            {
+                "protocol": self.protocol,
+                "map": self.map,
+                "ap50": self.ap50,
+                "classes": self.classes,
+                "summary": self.summary,
+                "iou": matches.protocol.thresholds,
+                "split": self.split,
+                "min_score": self.min_score,
+                "images": len(matches.truth),
+                "boxes": int(matches.counts[:, 0].sum()),
+                "detections": len(matches.row),
+                "left_out": self.left_out,
+                "skipped": self.skipped,
+                "never_absent": self.never_absent,
+                "score": score,
+                "table": self.table(score, precision),
+            }
+        )
+
+
+def plain(value: Any) -> Any:
+    """Return results as JSON holds them: named tuples as objects, arrays as lists, and None for NaN."""
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not np.isfinite(value) else value
+
+
+def _mean(values: np.ndarray) -> float:
+    values = values[values == values]
+    return float(values.sum() / len(values)) if len(values) else np.nan
+
+
+def _intervals(replicates: np.ndarray, level: float) -> dict[str, Interval]:
+    if not 0 < level < 1:
+        raise InputError(f"The level of an interval is {level:g}. Give a fraction between 0 and 1, such as 0.95.")
+    drawn = replicates[1:][~np.isnan(replicates[1:, 0])]  # a resampling may hold no box at all
+    ends = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=0) if len(drawn) else np.full((2, 2), np.nan)
+    return {key: Interval(float(replicates[0, at]), *ends[:, at].tolist()) for at, key in enumerate(("map", "ap50"))}
