@@ -1,14 +1,100 @@
-"""Writing a dataset."""
+"""Writing a dataset in any format."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Unpack
 
+import numpy as np
+
+from sparsebox.console import log
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.formats import native
-from sparsebox.data.formats.export import with_copied_images
-from sparsebox.files import PathLike, new_folder
+from sparsebox.data.formats.export import Written, place_images
+from sparsebox.data.formats.layout import STATES
+from sparsebox.data.formats.losses import Capacity, fitted, lost_states
+from sparsebox.data.formats.states import record_states
+from sparsebox.data.formats.writers import coco, openimages, voc, yolo
+from sparsebox.data.load import Data, Reading, load
+from sparsebox.data.tables import Coverage
+from sparsebox.errors import InputError, unknown
+from sparsebox.files import PathLike, new_folder, refuse_existing
+
+_WRITERS: dict[str, tuple[Callable[[Dataset, Path, bool], Written], Capacity]] = {
+    "coco": (coco.write, Capacity(("crowd", "ignore", "difficult"), ("area", "numbers"))),
+    "lvis": (
+        partial(coco.write, lvis=True),
+        Capacity(("ignore", "difficult"), ("unknown", "partial", "area", "frequency", "numbers")),
+    ),
+    "openimages": (openimages.write, Capacity(("crowd",), ("unknown", "unboxed", "hierarchy"))),
+    "voc": (voc.write, Capacity(("difficult",))),
+    "yolo": (yolo.write, Capacity(())),
+}
+FORMATS = ("sparsebox", *_WRITERS)
 
 
-def save(dataset: Dataset, out: PathLike, format: str = "sparsebox", copy_images: bool = False) -> None:
-    """Write a dataset to a new folder, which appears whole or not at all."""
+@dataclass(frozen=True)
+class Conversion:
+    """What `convert` wrote. `lost` says, a sentence for each kind, what the format could not hold."""
+
+    out: str
+    format: str
+    images: int
+    boxes: int
+    lost: tuple[str, ...] = ()
+
+
+def convert(
+    data: Data,
+    to: str,
+    out: PathLike,
+    *,
+    split: str | None = None,
+    copy_images: bool = False,
+    **reading: Unpack[Reading],
+) -> Conversion:
+    """Write a dataset, or one split of it, in another format.
+
+    Args:
+        to: `coco`, `lvis`, `voc`, `yolo`, `openimages`, or `sparsebox`, which loses nothing.
+        out: A new folder.
+        copy_images: Copy the images. Otherwise the result refers to them by relative paths or links.
+    """
+    to = _format(to)
+    refuse_existing(Path(out))
+    return save(load(data, split, **reading), out, to, copy_images)
+
+
+def save(dataset: Dataset, out: PathLike, format: str = "sparsebox", copy_images: bool = False) -> Conversion:
+    """Write a dataset to a new folder, which appears whole or not at all, and log what the format cannot hold."""
+    format = _format(format)
     with new_folder(Path(out)) as folder:
-        native.write(with_copied_images(dataset, folder) if copy_images else dataset, folder)
+        if format == "sparsebox":
+            native.write(place_images(dataset, folder, "images", True) if copy_images else dataset, folder)
+            return Conversion(str(out), format, len(dataset), len(dataset.boxes))
+        for name in dataset.classes.names:
+            if not name or any(letter < " " or letter in "\ufffe\uffff" for letter in name):
+                raise InputError(f"The class name {name!r} cannot be written as {format}. Rename it with `merge`.")
+        write, capacity = _WRITERS[format]
+        dataset, lost = fitted(dataset, capacity)
+        dataset, changed = write(dataset, folder, copy_images)
+        states = lost_states(dataset, capacity)
+        # Image-level labels can hold sparse classes, but `auto` would then take them for another kind of gap.
+        needed = states or (dataset.coverage == Coverage.SPARSE).any()
+        # The record is written even when it is empty, since it also marks the folder as a dataset of its own.
+        record_states(dataset if needed else dataset.select(np.zeros(0, int)), folder)
+    lost = [*states, *lost, *changed]
+    if lost:
+        log.warning("The %s format cannot hold all of this dataset:\n%s", format, "\n".join(f"- {x}" for x in lost))
+    if states:
+        log.warning(
+            "Other programs will take these labels for complete. sparsebox restores the states from %s.", STATES
+        )
+    return Conversion(str(out), format, len(dataset), len(dataset.boxes), tuple(lost))
+
+
+def _format(name: str) -> str:
+    if (format := name.lower().replace("-", "").replace("_", "")) not in FORMATS:
+        raise InputError(unknown("format", name, FORMATS))
+    return format

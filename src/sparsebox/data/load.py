@@ -1,6 +1,5 @@
 """Opening a dataset in any format."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +11,9 @@ from sparsebox.data.dataset import Dataset
 from sparsebox.data.formats import coco, native, openimages, text, voc, yolo
 from sparsebox.data.formats.checks import check_boxes, enforce
 from sparsebox.data.formats.class_files import with_hierarchy
-from sparsebox.data.formats.gaps import declare, with_recorded_gaps
-from sparsebox.data.formats.layout import MANIFEST, Origin, child, head, rooted
+from sparsebox.data.formats.layout import MANIFEST, STATES, Origin, head, rooted
 from sparsebox.data.formats.parts import join
+from sparsebox.data.formats.states import declare, with_recorded_states
 from sparsebox.data.sizes import in_fractions
 from sparsebox.errors import InputError, unknown
 from sparsebox.files import PathLike
@@ -141,7 +140,7 @@ def _read_foreign(origin: Origin, split: str | None) -> Dataset:
         raise InputError(_unrecognised(origin) if not parts else f"{origin.path} lists no images. Check the path.")
     if origin.labels and parts[0].sources[0].format != "openimages":
         origin.problems.add("warning", "other-file", origin.labels, "", "Only Open Images boxes use --labels.")
-    return with_recorded_gaps(join(parts, origin, split), origin)
+    return with_recorded_states(join(parts, origin, split), origin)
 
 
 def _read_parts(origin: Origin) -> list[Dataset]:
@@ -158,8 +157,8 @@ def _read_parts(origin: Origin) -> list[Dataset]:
 
 def _unrecognised(origin: Origin) -> str:
     path = origin.path
-    if ours := [name for name in sorted(os.listdir(path)) if child(path / name, MANIFEST)] if path.is_dir() else []:  # noqa: PTH208
-        return f"{path} is no dataset itself. Did you mean {path / ours[0]}?"
+    if ours := sorted([*path.glob(f"[!.]*/{MANIFEST}"), *path.glob(f"[!.]*/{STATES}")]):
+        return f"{path} is no dataset itself. Did you mean {ours[0].parent}?"
     if origin.files(".parquet"):
         return f"{path} is not a whole sparsebox dataset. Give the folder that holds {MANIFEST}."
     start = head(path).lstrip()

@@ -30,7 +30,7 @@ def with_sizes(dataset: Dataset) -> Dataset:
         return dataset
     size, problems = dataset.images.size.copy(), Problems()
     size[unknown[0]] = read_size(dataset.path(unknown[0]))  # without any images, fail at once
-    size[unknown] = read_sizes([dataset.path(image) for image in unknown], problems)
+    size[unknown] = read_sizes([dataset.path(image) for image in unknown.tolist()], problems)
     enforce(problems.all())
     scale = np.where(in_fractions(dataset)[:, None], size, 1)
     boxes, withheld = scaled(dataset.boxes, scale), scaled(dataset.withheld, scale)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -68,7 +69,7 @@ def _csv_names(path: Path) -> dict[Any, str]:
     pairs = [row for row in rows if len(row) > 1 and row[0] and row[1] and row[0].lower() not in ("labelname", "id")]
     if not pairs:
         return dict(enumerate(row[0] for row in rows if any(row[:1])))
-    return {int(row[0]) if row[0].isdecimal() else row[0]: row[1] for row in pairs}
+    return {int(row[0]) if row[0].isdecimal() else row[0]: re.sub("^'(?=[=+@'-])", "", row[1]) for row in pairs}
 
 
 def read_hierarchy(path: Path) -> dict[str, set[str]]:

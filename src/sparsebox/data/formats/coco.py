@@ -45,7 +45,7 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
 
     parts = []
     for file in files:
-        named = re.fullmatch(r"instances_(.+)", file.stem)
+        named = re.fullmatch(r"(?:instances|lvis)_(.+)", file.stem)
         split = origin.split_of(file) or (split_name(named[1]) if named and len(files) > 1 else None)
         with origin.problems.reading(file):
             parts.append(_part(decode(file), file, split, origin))

@@ -1,4 +1,4 @@
-"""The fields of a COCO or LVIS file that we read. The decoder skips all others, masks above all, without building them."""
+"""The fields of a COCO or LVIS file that we read. The decoder skips all others, masks above all."""
 
 import codecs
 import re

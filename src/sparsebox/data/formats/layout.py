@@ -13,6 +13,7 @@ from sparsebox.data.formats.checks import Problems
 from sparsebox.data.images import SUFFIXES
 
 MANIFEST = "sparsebox.json"
+STATES = "sparsebox-states.parquet"
 Tree = dict[Path, list[str]]  # each folder's file names, in order
 
 _SPLIT = re.compile(r"(?<![a-z])(?:(train)[-_]?(val)|(train|test)(?:ing)?|(minival|val)(?:id|idation|set)?)(?![a-z])")
@@ -43,13 +44,17 @@ def child(folder: Path, name: str) -> Path | None:
 
 
 def walk(root: Path, enter: Callable[[str], object] = bool) -> Tree:
-    """List the files below a folder, through links. Hidden names, and other datasets of ours, are left out."""
+    """List the files below a folder, through links. Hidden names, and datasets that we wrote there, are left out."""
     tree: Tree = {}
     pending: list[tuple[Path, frozenset[int]]] = [(root, frozenset())]
     while pending:
         folder, above = pending.pop()
         _, folders, names = next(os.walk(folder), (None, None, []))
-        if folders is None or (inode := folder.stat().st_ino) in above or (above and MANIFEST in names):
+        if (
+            folders is None
+            or (inode := folder.stat().st_ino) in above
+            or (above and (MANIFEST in names or STATES in names))
+        ):
             continue
         tree[folder] = sorted(name for name in names if name[0] != ".")
         wanted = [name for name in folders if name[0] != "." and name != "__MACOSX" and enter(name)]

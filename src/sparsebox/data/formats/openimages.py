@@ -22,7 +22,7 @@ from sparsebox.errors import InputError, listing
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _SUFFIX = rf"(?i)({'|'.join(map(re.escape, SUFFIXES))})$"
-_BOXABLE = 2_000  # a longer class CSV is the dictionary of all image-level labels, most of which are never boxed
+_BOXABLE = 2_000  # a longer list of classes is the dictionary of all image-level labels, most of which are never boxed
 
 
 def _columns(file: Path) -> set[str]:
@@ -30,12 +30,13 @@ def _columns(file: Path) -> set[str]:
     return set(header.columns if header else ()) - {""}
 
 
+def _holds_boxes(columns: set[str]) -> bool:
+    return {"labelname", *_CORNERS} <= columns and "score" not in columns
+
+
 def find(origin: Origin) -> list[Path]:
     """Return the CSV files of boxes."""
-    tables = {file: _columns(file) for file in origin.files(".csv", ".tsv")}
-    return shallowest(
-        file for file, names in tables.items() if {"labelname", *_CORNERS} <= names and "score" not in names
-    )
+    return shallowest(file for file in origin.files(".csv", ".tsv") if _holds_boxes(_columns(file)))
 
 
 @dataclass(frozen=True)
@@ -101,42 +102,52 @@ def _read_boxes(file: Path, problems: Problems) -> tuple[Boxes, pa.Array, list[s
 
 def read(files: list[Path], origin: Origin) -> list[Dataset]:
     """Read each file of boxes as one part. In a folder, the labels, names and hierarchy beside them are used too."""
-    tables = {}
-    for file in files:
-        with origin.problems.reading(file):
-            tables[file] = _read_boxes(file, origin.problems)
-    classes, index = _classes({key for _, _, keys in tables.values() for key in keys}, origin)
-    others = {file: _columns(file) for file in origin.files(".csv", ".tsv")}
-    verified = [file for file, names in others.items() if names - {"source"} == {"imageid", "labelname", "confidence"}]
+    problems = origin.problems
+    if origin.labels and len(files) > 1:
+        raise InputError(f"--labels belongs to one file of boxes. Give one of these: {listing(files)}.")
+    headers = {file: _columns(file) for file in origin.files(".csv", ".tsv")}
+    # A deeper folder with boxes of its own is another dataset.
+    foreign = {file.parent for file, names in headers.items() if _holds_boxes(names)} - {file.parent for file in files}
+    headers = {file: names for file, names in headers.items() if file.parent not in foreign}
+    splits = {file: _split(file, origin) for file in headers}
+    lists = {file: splits[file] for file, names in headers.items() if names == {"imageid"}}
+    verified = [file for file, names in headers.items() if names - {"source"} == {"imageid", "labelname", "confidence"}]
     verified = [file for file in verified if "machine" not in file.name.lower()]
-    lists = [file for file, names in others.items() if names == {"imageid"}]
-    splits = {file: _split(file, origin) for file in [*tables, *verified, *lists]}
+
+    tables, labels = {}, {}
+    for file in files:
+        paired = [
+            other for other in verified if splits[other] == splits[file] or (len(files) == 1 and not splits[other])
+        ]
+        if not (origin.labels or paired):
+            message = "There are no image-level labels, so no class is known to be absent. Give them with --labels."
+            problems.add("warning", "no-image-labels", file, "", message)
+        with problems.reading(file):
+            tables[file] = _read_boxes(file, problems)
+        for other in [origin.labels] if origin.labels else shallowest(paired):
+            with problems.reading(other):
+                labels[file, other] = _read_table(other, ["confidence"], problems)
+    boxed = {key for _, _, keys in tables.values() for key in keys}
+    classes, index = _classes(boxed, {key for table in labels.values() for key in table.keys}, origin)
 
     parts = []
     for file, (boxes, ids, keys) in tables.items():
-        split, labels = splits[file], []
         boxes = replace(boxes, label=np.array([index[key] for key in keys], np.int32)[boxes.label])
-        if origin.labels and len(tables) > 1:
-            raise InputError(f"--labels belongs to one file of boxes. Give one of: {listing(tables)}.")
-        paired = [other for other in verified if splits[other] == split or (len(tables) == 1 and not splits[other])]
-        for other in [origin.labels] if origin.labels else shallowest(paired):
-            with origin.problems.reading(other):
-                ids, found = _read_labels(other, ids, index, origin.problems)
-                labels.append(found)
-        if not (origin.labels or paired):
-            message = "There are no image-level labels, so no class is known to be absent. Give them with --labels."
-            origin.problems.add("warning", "no-image-labels", file, "", message)
-        for other in (other for other in lists if splits[other] == split):
+        found = [Labels.empty()]
+        for table in (table for (owner, _), table in labels.items() if owner == file):
+            ids, image = _extended(ids, table.ids)
+            found.append(_labels(table, image, index, problems))
+        for other in (other for other, split in lists.items() if split == splits[file]):
             ids = _extended(ids, _read_ids(other))[0]
-        members = whole(split, len(ids))
-        # The 2018 Challenge has no validation boxes. It lists the training images to hold out.
-        for other in (other for other in lists if split == "train" and splits[other] == "val"):
-            held = pc.is_in(ids, _read_ids(other)).to_numpy(zero_copy_only=False)
-            if held.any() and "val" not in map(splits.get, tables):
-                members = {"train": np.flatnonzero(~held), "val": np.flatnonzero(held)}
+        members = whole(splits[file], len(ids))
+        if splits[file] == "train" and "val" in lists.values() and "val" not in map(splits.get, files):
+            # The 2018 Challenge has no validation boxes. It lists the training images to hold out.
+            listed = pa.concat_arrays([_read_ids(other) for other, split in lists.items() if split == "val"])
+            held = pc.is_in(ids, listed).to_numpy(zero_copy_only=False)
+            members = {"train": np.flatnonzero(~held), "val": np.flatnonzero(held)}
         root, images = _images(ids, file, origin)
         sources = (source(file, "openimages", root, classes, Coverage.IMAGE_LABELS),)
-        parts.append(Dataset(classes, images, boxes, sources, Labels.concat([Labels.empty(), *labels]), members))
+        parts.append(Dataset(classes, images, boxes, sources, Labels.concat(found), members))
     return parts
 
 
@@ -145,12 +156,14 @@ def _split(file: Path, origin: Origin) -> str | None:
     return origin.split_of(file) or (split_name(named[1]) if named else None)
 
 
-def _classes(boxed: set[str], origin: Origin) -> tuple[Classes, dict[str, int]]:
-    """Return the classes that can have boxes, and the index of each id or name. Sets `origin.hierarchy` if it finds one."""
-    lists = {
-        file: read_classes(file) for file in origin.files(".csv") if "class" in file.name.lower() and not _columns(file)
-    }
-    names = origin.names or _covering(lists, boxed, lambda file: {*lists[file].ids, *lists[file].names})
+def _classes(boxed: set[str], labelled: set[str], origin: Origin) -> tuple[Classes, dict[str, int]]:
+    """Return the classes that can have boxes, and the index of each id or name.
+
+    The hierarchy says which these are, or else the class CSV, or else the labels. A hierarchy that lies in the
+    folder becomes `origin.hierarchy`.
+    """
+    lists = [file for file in origin.files(".csv") if "class" in file.name.lower() and not _columns(file)]
+    names = origin.names or _covering(lists, boxed, lambda file: {*(known := read_classes(file)).ids, *known.names})
     listed = read_classes(names) if names else Classes.named([])
     listed = listed if all(isinstance(id, str) for id in listed.ids) else Classes.named(listed.names)
     name_of = dict(zip(map(str, listed.ids), listed.names, strict=True))
@@ -158,15 +171,15 @@ def _classes(boxed: set[str], origin: Origin) -> tuple[Classes, dict[str, int]]:
     boxed = {id_of.get(key, key) for key in boxed}
     trees = [file for file in origin.files(".json") if '"LabelName"' in head(file)]
     origin.hierarchy = origin.hierarchy or _covering(trees, boxed, read_hierarchy)
-    if trees and not origin.hierarchy:
-        message = "This hierarchy lacks some of the boxed classes, so it was not used."
-        origin.problems.add("warning", "other-file", trees[0], "", message)
+    for unused in trees[: not origin.hierarchy] + lists[: not names]:
+        message = "This file lacks some of the boxed classes, so it was not used."
+        origin.problems.add("warning", "other-file", unused, "", message)
     if names and (unnamed := sorted(boxed - name_of.keys())):
         message = f"It has no name for {listing(unnamed)}, so the ids stand in."
         origin.problems.add("warning", "no-names", names, "", message, len(unnamed))
-    wanted = boxed | {id_of.get(key, key) for key in (read_hierarchy(origin.hierarchy) if origin.hierarchy else ())}
-    ids = [id for id in name_of if id in wanted or not (origin.hierarchy or len(name_of) > _BOXABLE)]
-    ids += sorted(wanted - name_of.keys())
+    boxable = read_hierarchy(origin.hierarchy) if origin.hierarchy else name_of or labelled
+    wanted = boxed | {id_of.get(key, key) for key in boxable if origin.hierarchy or len(boxable) <= _BOXABLE}
+    ids = [*(id for id in name_of if id in wanted), *sorted(wanted - name_of.keys())]
     index = {id: at for at, id in enumerate(ids)}
     classes = Classes(unique_names([name_of.get(id, id) for id in ids], ids), tuple(ids))
     return classes, index | {name: index[id] for name, id in id_of.items() if id in index}
@@ -178,9 +191,8 @@ def _covering(files: Collection[Path], boxed: set[str], keys_of: Callable[[Path]
     return min((file for file in files if boxed <= {*known[file]}), key=lambda file: len(known[file]), default=None)
 
 
-def _read_labels(file: Path, ids: pa.Array, index: dict[str, int], problems: Problems) -> tuple[pa.Array, Labels]:
-    """Return the image ids with those that have only labels added, and the labels."""
-    table = _read_table(file, ["confidence"], problems)
+def _labels(table: _Table, image: np.ndarray, index: dict[str, int], problems: Problems) -> Labels:
+    """Return a table's labels, given the row of each of its image ids."""
     confidence = table.numbers["confidence"].to_numpy()
     unsure = problems.rows(
         "error",
@@ -197,9 +209,8 @@ def _read_labels(file: Path, ids: pa.Array, index: dict[str, int], problems: Pro
         table.where,
         lambda row: f"{table.keys[table.label[row]]} is no class with boxes, so this label was skipped.",
     )
-    ids, image = _extended(ids, table.ids)
     state = np.where(confidence == 1, np.uint8(State.COMPLETE), np.uint8(State.ABSENT))
-    return ids, Labels(image[table.image], label, state)[(label >= 0) & ~unsure]
+    return Labels(image[table.image], label, state)[(label >= 0) & ~unsure]
 
 
 def _read_ids(file: Path) -> pa.Array:

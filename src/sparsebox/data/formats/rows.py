@@ -65,7 +65,7 @@ class Rows:
 
 
 def read_rows(files: Sequence[Path], problems: Problems) -> Rows:
-    """Read files whose fields are parted by spaces, tabs or semicolons, or by commas where these are no decimal marks."""
+    """Read files whose fields are parted by spaces, tabs or semicolons, or by commas that are no decimal marks."""
     texts = [""] * len(files)
     for index, file in enumerate(files):
         with problems.reading(file):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -47,7 +48,11 @@ def _is_config(file: Path) -> bool:
 def label_files(folder: Path, names: list[str]) -> dict[str, Path]:
     """Return a folder's label files by stem, without its class lists, image lists and notes."""
     names = [name for name in names if name[-4:].lower() == ".txt"]
-    names = [name for name in names if not (_NAMES_FILE.fullmatch(name) or _NO_LABELS.fullmatch(name))]
+    names = [
+        name
+        for name in names
+        if not (_NAMES_FILE.fullmatch(name) or _NO_LABELS.fullmatch(name)) or _holds_rows([folder / name], True)
+    ]
     lists = {name for name in names if split_in(name) and _is_list(folder / name)} if len(names) < 50 else ()
     return {name[:-4]: folder / name for name in names if name not in lists}
 
@@ -74,7 +79,9 @@ def names_file(folder: Path, origin: Origin, config: Path | None) -> Path | None
     top = inner[-1].parent if inner[:1] == [origin.root] else origin.root
     for at in (at for at in (folder, *folder.parents) if at == folder or at.is_relative_to(top)):
         for name in origin.tree.get(at) or sorted(os.listdir(at)):  # noqa: PTH208
-            if _NAMES_FILE.fullmatch(name) or (name.lower() == "data.yaml" and at / name != config):
+            if (_NAMES_FILE.fullmatch(name) and not _holds_rows([at / name], True)) or (
+                name.lower() == "data.yaml" and at / name != config
+            ):
                 return at / name
     return None
 
@@ -187,8 +194,8 @@ class Scan:
             return
         folders: dict[str, list[str]] = {}
         for line in read_lines(path):
-            folder, _, name = line.replace("\\", "/").rpartition("/")
-            folders.setdefault(folder, []).append(name)
+            written, _, name = line.replace("\\", "/").rpartition("/")
+            folders.setdefault(written, []).append(name)
         lacking = []
         for written, names in folders.items():
             folder = _resolve(written or ".", path.parent) or _resolve(written, self.origin.root)
@@ -223,7 +230,7 @@ class Scan:
                 self.origin.problems.add("warning", "no-image", labels[orphans[0]], "", message, len(orphans))
         for folder, names in tree.items():
             labels = label_files(folder, names) if folder not in paired else {}
-            if labels and ("labels" in map(str.lower, folder.parts[-3:]) or _holds_rows(labels)):
+            if labels and ("labels" in map(str.lower, folder.parts[-3:]) or _holds_rows(labels.values(), False)):
                 for stem, file in labels.items():
                     self._note(folder / f"{stem}.jpg", False, file, split or self.origin.split_of(folder))
         if listed and not any(images.values()):
@@ -259,7 +266,7 @@ def _listed(folder: Path | None) -> list[str]:
     return walk(folder, lambda _: False).get(folder, []) if folder else []
 
 
-def _holds_rows(labels: dict[str, Path]) -> bool:
+def _holds_rows(files: Iterable[Path], if_empty: bool) -> bool:
     """Return whether the first of these files that is not empty starts like a label row."""
-    start = next(filter(None, (head(file, 256).strip() for file in labels.values())), "")
-    return bool(re.match(r"\d+(\.0*)?([\s,;]+[-+]?[.\d][-+.,\de]*){4}", start))
+    start = next(filter(None, (head(file, 256).strip() for file in files)), "")
+    return bool(re.match(r"\d+(\.0*)?([\s,;]+[-+]?[.\d][-+.,\de]*){4}", start)) if start else if_empty

@@ -1,0 +1,1 @@
+"""One writer for each foreign format, in the layout that its own tools expect. `convert` lists them."""
