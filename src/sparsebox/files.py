@@ -55,7 +55,13 @@ def atomic(path: Path) -> Iterator[Path]:
         if draft.is_file():
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
-        draft.replace(path)
+        if draft.is_dir() and path.is_dir():
+            # An empty folder may be a mount point or somebody's working folder, so it is filled and not replaced.
+            refuse_existing(path)
+            for child in list(draft.iterdir()):
+                shutil.move(child, path)
+        else:
+            draft.replace(path)
     finally:
         if draft.is_dir():
             shutil.rmtree(draft)
@@ -70,6 +76,7 @@ def new_file(path: Path) -> Iterator[Path]:
     refuse_existing(path)
     with atomic(path) as draft:
         yield draft
+        refuse_existing(path)  # another run may have finished first
 
 
 @contextmanager

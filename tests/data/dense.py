@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from hypothesis import strategies
+from PIL import Image
 
 from sparsebox.data import Boxes, Classes, Coverage, Dataset, Images, Labels, Source, State
 
@@ -79,3 +80,26 @@ def plain_dataset(images, root="/nowhere", names=None, splits=None):
         sources=(Source(Path(root).name, "yolo", Path(root), np.zeros(len(names), np.uint8)),),
         splits={name: np.array(rows) for name, rows in (splits or {}).items()},
     )
+
+
+def write_picture(path, content):
+    """Write an 80 x 60 image of noise. Equal `content` gives equal bytes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.random.default_rng(content).integers(0, 255, (60, 80, 3), np.uint8)).save(path)
+
+
+def pictured_dataset(root, images, first=0, **options):
+    """Return a `plain_dataset` whose files exist. They show the pictures numbered from `first`."""
+    for content, file in enumerate(images, first):
+        write_picture(root / file, content)
+    return plain_dataset(images, root, **options)
+
+
+def yolo_folder(root, names, images, first=0):
+    """Write `{stem: "rows"}` as a plain YOLO folder with a train split."""
+    (root / "labels/train").mkdir(parents=True)
+    (root / "data.yaml").write_text(f"train: images/train\nnames: {list(names)}\n", "utf-8")
+    for content, (stem, rows) in enumerate(images.items(), first):
+        write_picture(root / f"images/train/{stem}.jpg", content)
+        (root / f"labels/train/{stem}.txt").write_text(rows)
+    return root

@@ -15,7 +15,8 @@ def expand_labels(dataset: Dataset) -> Dataset:
     stated, ancestors = dataset.stated, dataset.classes.ancestors
     present = stated[(stated.state == State.COMPLETE) | (stated.state == State.PARTIAL)]
     absent = stated[stated.state == State.ABSENT]
-    return replace(dataset, labels=Labels.concat([_copies(present, ancestors), _copies(absent, ancestors.T)]))
+    labels = [stated[stated.state == State.UNKNOWN], _copies(present, ancestors), _copies(absent, ancestors.T)]
+    return replace(dataset, labels=Labels.concat(labels))
 
 
 def expand(dataset: Dataset) -> Dataset:
