@@ -14,6 +14,7 @@ _HOMES = {
     "Detections": "data",
     "InputError": "errors",
     "State": "data",
+    "TrainingError": "errors",
     "aiou": "boxes",
     "convert": "data.convert",
     "demo": "walkthrough.run",

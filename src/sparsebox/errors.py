@@ -1,4 +1,4 @@
-"""The one exception for bad input, and help with wording it."""
+"""The exceptions that users see, and help with wording them."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message names the file, the record and the remedy."""
+
+
+class TrainingError(RuntimeError):
+    """A run cannot go on. Its last checkpoint is whole."""
 
 
 def listing(items: Iterable[object], most: int = 10) -> str:

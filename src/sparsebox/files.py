@@ -86,3 +86,9 @@ def new_folder(path: Path) -> Iterator[Path]:
     with atomic(path) as draft:
         draft.mkdir()
         yield draft
+
+
+def check_version(path: Path, found: object, known: int) -> None:
+    """Refuse stored data that a later release wrote."""
+    if isinstance(found, int) and found > known:
+        raise InputError(f"{path} has format version {found}, and this sparsebox reads {known}. Upgrade sparsebox.")

@@ -1,7 +1,7 @@
 """Dataclasses of settings whose fields check themselves, whether given as values or as text."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from types import UnionType
 from typing import Any, Literal, Self, get_args, get_origin
@@ -32,17 +32,24 @@ class Typed:
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
-        """Build from names and values; a mistyped name gets its nearest match."""
+        """Build from names and values."""
+        cls.check_names(values)
+        return cls(**values)
+
+    @classmethod
+    def check_names(cls, given: Iterable[str]) -> None:
+        """Refuse a name that is no field, with its nearest match."""
         names = [spec.name for spec in fields(cls)]
-        for name in values:
+        for name in given:
             if name not in names:
                 raise InputError(unknown("setting", name, names))
-        return cls(**values)
 
 
 def _convert(value: Any, kind: Any, low: float, high: float) -> Any:
     """Return `value` as a `kind`, or raise a ValueError that says what is wanted."""
     origin, arguments = get_origin(kind), get_args(kind)
+    if origin is dict:
+        return value
     text = str(value).strip()
     if origin is UnionType:
         return None if text.lower() in ("none", "null", "~", "") else _convert(value, arguments[0], low, high)

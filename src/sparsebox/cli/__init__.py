@@ -7,7 +7,7 @@ import typer
 
 from sparsebox import __version__
 from sparsebox.cli import datasets, formats, models, scoring
-from sparsebox.errors import InputError
+from sparsebox.errors import InputError, TrainingError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -34,9 +34,9 @@ def _root(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run one command. Bad input exits with status 2 and no traceback."""
+    """Run one command. Bad input exits with status 2, and a failed run with 1, without a traceback."""
     try:
         app(arguments, prog_name="sparsebox")
-    except (InputError, OSError) as error:
+    except (InputError, OSError, TrainingError) as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(1 if isinstance(error, TrainingError) else 2)

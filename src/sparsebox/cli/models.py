@@ -1,5 +1,113 @@
 """Commands that need a model."""
 
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from sparsebox.cli.options import Data, Split, reads_data
+from sparsebox.errors import InputError
+
 app = typer.Typer()
+
+Device = Annotated[
+    str | None, typer.Option(metavar="NAME", help="cpu, cuda or cuda:N. Default: a GPU if there is one.")
+]
+Precision = Annotated[
+    str | None, typer.Option(metavar="NAME", help="float32, bfloat16 or float16. Default: chosen from the hardware.")
+]
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder. Default: sparsebox-demo.")] = None,
+) -> None:
+    """Train with and without part-aware sampling on generated scenes."""
+    from sparsebox.cli.summaries import print_demo
+    from sparsebox.walkthrough.run import demo
+
+    print_demo(demo(out))
+
+
+@app.command()
+@reads_data
+def train(
+    data: Data,
+    out: Annotated[Path, typer.Option(metavar="RUN", help="A new folder for the model, its settings and its logs.")],
+    split: Split = None,
+    val: Annotated[Path | None, typer.Option(metavar="DATA", help="Validate on this. Default: the val split.")] = None,
+    method: Annotated[
+        str | None, typer.Option(metavar="NAME", help="auto (the default), baseline, part-aware or federated.")
+    ] = None,
+    parts: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="YAML lines like `person: [helmet, vest]`.")
+    ] = None,
+    preset: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="small (the default on a CPU), standard (on a GPU), paper-coco or paper-oid."
+        ),
+    ] = None,
+    settings: Annotated[Path | None, typer.Option(metavar="FILE", help="YAML settings, over the preset.")] = None,
+    epochs: Annotated[int | None, typer.Option(metavar="N", help="Passes over the images.")] = None,
+    steps: Annotated[int | None, typer.Option(metavar="N", help="Steps to train, in place of epochs.")] = None,
+    batch_size: Annotated[int | None, typer.Option(metavar="N", help="Images in a step.")] = None,
+    backbone: Annotated[str | None, typer.Option(metavar="NAME", help="A timm model.")] = None,
+    weights: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="The backbone's weights: imagenet (downloaded), random or a file."),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Seed of every random choice. Default: 0.")] = None,
+    device: Device = None,
+    precision: Precision = None,
+    more: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any other setting. May be repeated.")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the run from its checkpoint.")] = False,
+    **reading: Any,
+) -> None:
+    """Train a detector.
+
+    Example: sparsebox train my-data --out runs/first
+    """
+    from sparsebox.training.settings import Settings
+    from sparsebox.training.train import train
+
+    pairs = [text.partition("=") for text in more or []]
+    for name, equals, _ in pairs:
+        if not equals:
+            raise InputError(f"--set takes NAME=VALUE, such as rois=256, but got {name!r}.")
+    others = {name.strip().lower().replace("-", "_"): value for name, _, value in pairs}
+    Settings.check_names(others)
+    flags = {"method": method, "parts": parts, "preset": preset, "epochs": epochs, "steps": steps, "seed": seed}
+    flags |= {"batch_size": batch_size, "backbone": backbone, "weights": weights, "device": device}
+    given = {name: value for name, value in (flags | {"precision": precision}).items() if value is not None}
+    train(data, out, split=split, val=val, settings=settings, resume=resume, **(others | given), **reading)
+
+
+@app.command()
+@reads_data
+def predict(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder, or its model.safetensors.")],
+    data: Annotated[list[Path], typer.Argument(metavar="DATA_OR_IMAGES...", help="A dataset, or images and folders.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A new file; .json is COCO results.")],
+    split: Split = None,
+    format: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The format, where FILE's name does not say.")
+    ] = None,
+    min_score: Annotated[float, typer.Option(metavar="S", help="Leave out weaker detections.")] = 0.001,
+    max_detections: Annotated[
+        int | None, typer.Option(metavar="N", help="The most for one image. Default: the model's, at least 100.")
+    ] = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    **reading: Any,
+) -> None:
+    """Detect objects in images, folders or a dataset.
+
+    Example: sparsebox predict runs/first my-data --split test --out found.json
+    """
+    from sparsebox.inference.predict import predict
+
+    options: dict[str, Any] = {"device": device, "precision": precision, **reading}
+    predict(run, data, out, split=split, format=format, min_score=min_score, max_detections=max_detections, **options)

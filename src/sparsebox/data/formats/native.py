@@ -16,6 +16,7 @@ from sparsebox.data.formats.class_files import read_json
 from sparsebox.data.formats.layout import MANIFEST
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source, State, Table
 from sparsebox.errors import InputError
+from sparsebox.files import check_version
 
 VERSION = 1
 Kind = TypeVar("Kind", bound=Table)
@@ -59,8 +60,7 @@ def read(folder: Path) -> Dataset:
     path = folder / MANIFEST
     manifest = read_json(path)
     version = manifest.get("version") if isinstance(manifest, dict) else None
-    if isinstance(version, int) and version > VERSION:
-        raise InputError(f"{path} has format version {version}, and this sparsebox reads {VERSION}. Upgrade sparsebox.")
+    check_version(path, version, VERSION)
     try:
         _require(version == VERSION, "it has no valid version")
         return _dataset(folder, manifest)

@@ -1,0 +1,1 @@
+"""Trained models: their file, their preprocessing and their predictions."""

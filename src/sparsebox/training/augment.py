@@ -1,0 +1,32 @@
+"""Random changes to an example that keep its labels true."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+
+from sparsebox.inference.pixels import resize
+from sparsebox.training.examples import Example
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Resizes, mirrors half of the time if `flip`, and varies brightness, contrast and saturation by up to a share."""
+
+    flip: bool = True
+    colour_jitter: float = 0.0
+
+    def __call__(self, example: Example, height: int, width: int, random: np.random.Generator) -> Example:
+        original = example.image.permute(1, 2, 0).numpy()
+        image = resize(original, height, width)
+        boxes = example.boxes * torch.tensor([width / original.shape[1], height / original.shape[0]] * 2)
+        if self.flip and random.random() < 0.5:
+            image = cv2.flip(image, 1)
+            boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
+        if self.colour_jitter:
+            brightness, contrast, saturation = 1 + random.uniform(-self.colour_jitter, self.colour_jitter, 3)
+            mixing = saturation * np.eye(3) + (1 - saturation) * np.array([0.299, 0.587, 0.114])
+            offset = np.full((3, 1), 128 * (1 - contrast))
+            image = cv2.transform(image, brightness * np.hstack([contrast * mixing, offset]))
+        return example._replace(image=torch.from_numpy(image).permute(2, 0, 1), boxes=boxes)

@@ -1,0 +1,86 @@
+"""A dataset as a PyTorch `Dataset` of examples to learn from."""
+
+from dataclasses import replace
+from typing import NamedTuple, Unpack
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparsebox.boxes import area
+from sparsebox.console import log
+from sparsebox.data import Dataset, Labels, State
+from sparsebox.data.hierarchy import expand_labels
+from sparsebox.data.images import read_image
+from sparsebox.data.load import Data, Reading, load
+from sparsebox.data.sizes import with_sizes
+
+
+class Example(NamedTuple):
+    """One image and what is known of it.
+
+    Attributes:
+        image: `(3, H, W)` upright RGB bytes.
+        boxes: `(M, 4)` float32 corners in its pixels.
+        labels: `(M,)` class indices.
+        states: `(K,)` values of `State`.
+        regions: `(M,)` booleans that mark crowds, groups and ignore regions.
+        coverage: `(K,)` values of `Coverage`.
+    """
+
+    image: Tensor
+    boxes: Tensor
+    labels: Tensor
+    states: Tensor
+    regions: Tensor
+    coverage: Tensor
+
+
+class DetectionDataset(torch.utils.data.Dataset[Example]):
+    """The images of one split, at their own sizes.
+
+    Boxes are clipped to the image, and those left without area are dropped and counted. States follow the class
+    hierarchy, and a class that is labelled present but has no box is partial.
+
+    Args:
+        split: Defaults to the training split.
+
+    Attributes:
+        data: The annotations, after those changes.
+    """
+
+    def __init__(self, data: Data, split: str | None = None, **reading: Unpack[Reading]) -> None:
+        whole = load(data, **reading)
+        self.data = _learnable(with_sizes(whole.select(whole.training_rows(split))))
+        self.data.stated  # noqa: B018 (built now, so that loader workers share it)
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __getitem__(self, index: int) -> Example:
+        index = range(len(self))[index]
+        boxes = self.data.boxes_of(index)
+        image = read_image(self.data.path(index), tuple(self.data.images.size[index].tolist()))
+        return Example(
+            torch.from_numpy(image.copy()).permute(2, 0, 1),
+            torch.tensor(boxes.xyxy, dtype=torch.float32),
+            torch.tensor(boxes.label, dtype=torch.long),
+            torch.from_numpy(self.data.states_of(index)),
+            torch.from_numpy(boxes.crowd | boxes.ignore),
+            torch.tensor(self.data.coverage[self.data.images.source[index]]),
+        )
+
+
+def _learnable(dataset: Dataset) -> Dataset:
+    boxes, stated = dataset.boxes, dataset.stated
+    xyxy = boxes.xyxy.clip(0, np.tile(dataset.images.size[:, ::-1], 2)[boxes.image])
+    empty = ~(area(xyxy) > 0)
+    if empty.any():
+        first = empty.argmax()
+        place = f"{dataset.path(boxes.image[first])}, {dataset.classes.names[boxes.label[first]]}"
+        log.warning(f"Left out {empty.sum():,} boxes with no area in their image, first {place} {boxes.xyxy[first]}.")
+    dataset = replace(dataset, boxes=replace(boxes, xyxy=xyxy)[~empty], labels=Labels.empty())
+    boxed = expand_labels(dataset).stated
+    has_box = np.isin(dataset.cells(stated.image, stated.label), dataset.cells(boxed.image, boxed.label))
+    states = np.where((stated.state == State.COMPLETE) & ~has_box, State.PARTIAL, stated.state)
+    return expand_labels(replace(dataset, labels=replace(stated, state=states)))

@@ -1,0 +1,81 @@
+"""What a run reports: lines in the terminal, `log.jsonl` and TensorBoard."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from torch.utils.tensorboard import SummaryWriter
+
+from sparsebox.console import log
+from sparsebox.evaluation import Scores
+
+
+class Journal:
+    """Sums the figures of steps into entries, each for the steps since the one before.
+
+    Args:
+        earlier: The `state_dict` of a run that resumes. What it logged after that is dropped.
+    """
+
+    def __init__(self, folder: Path, steps: int, earlier: dict[str, Any] | None = None) -> None:
+        earlier = earlier or {"step": 0, "entries": [], "terms": {}}
+        self.steps, self.step, self.entries = steps, earlier["step"], earlier["entries"]
+        self.total_terms: Counter[str] = Counter(earlier["terms"])
+        self._losses: list[dict[str, float]] = []
+        self._terms: Counter[str] = Counter()
+        self._board = SummaryWriter(folder / "tensorboard", purge_step=self.step + 1)
+        self._file = (folder / "log.jsonl").open("w", encoding="utf-8", buffering=1)
+        self._file.writelines(json.dumps(entry) + "\n" for entry in self.entries)
+
+    def add(self, losses: dict[str, float], terms: dict[str, int]) -> None:
+        """Count one step."""
+        self.step += 1
+        self._losses.append(losses)
+        self._terms.update(terms)
+        self.total_terms.update(terms)
+
+    def report(self, learning_rate: float, seconds_left: float) -> None:
+        """Write an entry for the steps since the last."""
+        count, terms = len(self._losses), dict(self._terms)
+        losses = {name: sum(step[name] for step in self._losses) / count for name in self._losses[0]}
+        total, everything = sum(losses.values()), terms.pop("all")
+        self._write(
+            {"learning_rate": learning_rate, "loss": {"total": total, **losses}, "terms": everything, "ignored": terms}
+        )
+        left = f"{seconds_left / 60:,.0f} min" if seconds_left > 90 else f"{seconds_left:.0f} s"
+        log.info(f"step {self.step:,}/{self.steps:,}  loss {total:.3f}  {left} left" + _ignored(self._terms, "  "))
+        self._losses, self._terms = [], Counter()
+
+    def validated(self, scores: Scores) -> None:
+        """Write the scores on the validation images."""
+        self._write({"validation": {"map": scores.map, "ap50": scores.ap50}})
+        log.info(f"validation ({scores.protocol})  mAP {100 * scores.map:.1f}  AP50 {100 * scores.ap50:.1f}")
+
+    def summary(self) -> str:
+        """Say what the rules ignored in the whole run."""
+        return f"Trained for {self.step:,} steps" + _ignored(self.total_terms, "; ") + "."
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return what a resumed run needs."""
+        return {"step": self.step, "entries": self.entries, "terms": dict(self.total_terms)}
+
+    def close(self) -> None:
+        """Finish the files."""
+        self._board.close()
+        self._file.close()
+
+    def _write(self, figures: dict[str, Any]) -> None:
+        self.entries.append({"step": self.step, **figures})
+        self._file.write(json.dumps(self.entries[-1]) + "\n")
+        for name, value in figures.items():
+            for part, number in value.items() if isinstance(value, dict) else [("", value)]:
+                self._board.add_scalar(f"{name}/{part}".rstrip("/"), number, self.step)
+
+
+def _ignored(terms: Counter[str], separator: str) -> str:
+    return "".join(
+        f"{separator}{rule} ignored {count:,} of {terms['all']:,} loss terms ({count / max(terms['all'], 1):.1%})"
+        for rule, count in terms.items()
+        if rule != "all"
+    )

@@ -1,0 +1,130 @@
+"""Batches of padded images and targets."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparsebox.data import Dataset
+from sparsebox.errors import InputError
+from sparsebox.inference.pixels import stack
+from sparsebox.sampling import Targets
+from sparsebox.training.augment import Augmentation
+from sparsebox.training.examples import DetectionDataset, Example
+from sparsebox.training.plan import Order, Plan
+
+
+class Batch(NamedTuple):
+    """Images on one canvas.
+
+    Attributes:
+        images: `(B, 3, H, W)` RGB bytes in channels-last, padded below and to the right to multiples of 32.
+        sizes: `(B, 2)` each image's height and width without the padding.
+        targets: Padded to hold the image with the most boxes, so that none is dropped.
+        indices: `(B,)` each image's index in the dataset.
+    """
+
+    images: Tensor
+    sizes: Tensor
+    targets: Targets
+    indices: Tensor
+
+
+class DetectionLoader(torch.utils.data.DataLoader[Any]):
+    """Yields `Batch`es. Each pass is a new epoch, shuffled, that shows every image once.
+
+    Args:
+        short_edge: The range from which each image's shorter side is drawn.
+        long_edge: The most that its longer side may be.
+        flip: Mirror half of the images.
+        colour_jitter: Vary brightness, contrast and saturation by up to this share.
+        repeat_below: Show the images of classes that are boxed in less than this share of images more often.
+        fill: Fill an epoch's last batch with images seen before.
+        canvases: The most batch sizes to use. Fewer mean less compiling and more padding.
+        box_step: Pad the number of boxes to a multiple of this.
+        options: Passed to PyTorch's `DataLoader`, such as `num_workers`.
+    """
+
+    def __init__(
+        self,
+        dataset: DetectionDataset,
+        batch_size: int = 16,
+        *,
+        short_edge: tuple[int, int] = (650, 1056),
+        long_edge: int = 1333,
+        flip: bool = True,
+        colour_jitter: float = 0.0,
+        repeat_below: float = 0.0,
+        seed: int = 0,
+        fill: bool = False,
+        canvases: int = 8,
+        box_step: int = 1,
+        **options: Any,
+    ) -> None:
+        repeats = _repeat_factors(dataset.data, repeat_below) if repeat_below else None
+        self.plan = Plan(dataset.data.images.size, batch_size, short_edge, long_edge, seed, canvases, repeats, fill)
+        self._steps = _Steps(self.plan, range(len(self.plan)))
+        batches = _Batches(dataset, Augmentation(flip, colour_jitter), box_step)
+        # With a generator of its own, the loader leaves the caller's random state alone.
+        super().__init__(batches, None, sampler=self._steps, generator=torch.Generator(), **options)
+
+    def seek(self, start: int, stop: int) -> None:
+        """Make the next pass yield these steps, counted from the first epoch on."""
+        self._steps.steps = range(start, stop)
+
+    def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
+        try:
+            for batch in super().__iter__():
+                if isinstance(batch, InputError):
+                    raise batch
+                yield batch
+        finally:
+            self.seek(self._steps.steps.stop, self._steps.steps.stop + len(self.plan))
+
+
+class _Steps:
+    def __init__(self, plan: Plan, steps: range) -> None:
+        self.plan, self.steps = plan, steps
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __iter__(self) -> Iterator[Order]:
+        return self.plan.orders(self.steps.start, self.steps.stop)
+
+
+class _Batches(torch.utils.data.Dataset[Batch | InputError]):
+    def __init__(self, examples: DetectionDataset, augmentation: Augmentation, box_step: int) -> None:
+        self.examples, self.augmentation, self.box_step = examples, augmentation, box_step
+
+    def __getitem__(self, order: Order) -> Batch | InputError:
+        random = np.random.default_rng(order.seed)
+        try:
+            views = zip(order.images.tolist(), order.sizes.tolist(), strict=True)
+            examples = [self.augmentation(self.examples[image], *size, random) for image, size in views]
+        except InputError as error:
+            return error  # Raised in a worker, it would reach the user wrapped in a traceback.
+        images, sizes = stack([example.image.permute(1, 2, 0).numpy() for example in examples], order.canvas)
+        return Batch(images, sizes, _padded(examples, self.box_step), torch.from_numpy(order.images))
+
+
+def _padded(examples: list[Example], step: int) -> Targets:
+    length = -(-max(1, *(len(example.boxes) for example in examples)) // step) * step
+    boxes = torch.zeros(len(examples), length, 4)
+    labels = torch.full(boxes.shape[:2], -1)
+    regions = torch.zeros(boxes.shape[:2], dtype=torch.bool)
+    for row, example in enumerate(examples):
+        own = row, slice(len(example.boxes))
+        boxes[own], labels[own], regions[own] = example.boxes, example.labels, example.regions
+    states = torch.stack([example.states for example in examples])
+    return Targets(boxes, labels, states, regions, torch.stack([example.coverage for example in examples]))
+
+
+def _repeat_factors(dataset: Dataset, threshold: float) -> np.ndarray:
+    """LVIS's repeat factors: `sqrt(threshold / share)` for the image's rarest boxed class, and at least 1."""
+    image, label = np.divmod(np.unique(dataset.cells(dataset.boxes.image, dataset.boxes.label)), len(dataset.classes))
+    factors = np.ones(len(dataset))
+    np.maximum.at(factors, image, np.sqrt(threshold * len(dataset) / np.bincount(label)[label]))
+    return factors

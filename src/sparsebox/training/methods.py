@@ -1,0 +1,87 @@
+"""Each method as a choice of rules."""
+
+import numpy as np
+import torch
+
+from sparsebox.console import log
+from sparsebox.data import Coverage, Dataset, State
+from sparsebox.errors import InputError, listing
+from sparsebox.sampling import Federated, PartAware, Rule, Subclasses
+from sparsebox.training.parts import parts_matrix
+from sparsebox.training.settings import Settings
+
+
+def choose_rules(dataset: Dataset, settings: Settings, device: torch.device) -> dict[str, Rule]:
+    """Return the rules of the chosen method for this data, by name, and say what they are."""
+    method, parts = settings.method, parts_matrix(settings.parts, dataset.classes)
+    rules: dict[str, Rule] = {}
+    if method == "federated":
+        rules["federated"] = Federated()
+        _warn_without_negatives(dataset)
+    if method == "auto" and (causes := _federated_causes(dataset)):
+        rules["federated"] = Federated(causes)
+    if method == "part-aware" or (method == "auto" and settings.parts):
+        _check_fires(dataset, parts, settings)
+        rules["part-aware"] = PartAware(torch.from_numpy(parts).to(device), settings.tau)
+    elif settings.parts:
+        log.info(f"The {method} method does not use the parts map.")
+
+    name = " and ".join(rules) or "baseline"
+    log.info(f"Method: {name}" + (" (chosen by auto)" if method == "auto" else ""))
+    if method == "auto" and not rules and (gaps := _with_gaps(dataset)):
+        log.info(f"Unboxed {listing(gaps)} will be taught as background. If they are parts of a class, give --parts.")
+    if dataset.classes.parents:
+        rules["subclasses"] = Subclasses(torch.from_numpy(dataset.classes.ancestors.T.copy()).to(device))
+    return rules
+
+
+def _with_gaps(dataset: Dataset) -> list[str]:
+    unverified = dataset.state_counts()[:, : State.ABSENT].any(1)
+    return [dataset.classes.names[index] for index in np.flatnonzero(unverified)]
+
+
+def _federated_causes(dataset: Dataset) -> list[Coverage]:
+    """Return the kinds of gap in this data that are better ignored than taught as background.
+
+    Ignoring a class wherever it is unboxed leaves too few negatives if it was deleted at random. That also holds for
+    image-level labels that never say "absent", as when Open Images boxes come without their label file.
+    """
+    present = dataset.coverage[np.unique(dataset.images.source)]
+    causes = [cause for cause in (Coverage.UNANNOTATED, Coverage.IMAGE_LABELS) if (present == cause).any()]
+    if Coverage.IMAGE_LABELS in causes and not (dataset.labels.state == State.ABSENT).any():
+        log.warning(
+            "No image-level label says that a class is absent. Give the label file with --labels, if it exists."
+        )
+        causes.remove(Coverage.IMAGE_LABELS)
+    return causes
+
+
+def _warn_without_negatives(dataset: Dataset) -> None:
+    counts = dataset.state_counts()
+    risky = (counts[:, State.ABSENT] == 0) & counts[:, : State.ABSENT].any(1) & counts[:, State.COMPLETE].astype(bool)
+    if names := [dataset.classes.names[index] for index in np.flatnonzero(risky)]:
+        log.warning(f"No image is known to lack {listing(names)}, so federated training will find them too often.")
+
+
+def _check_fires(dataset: Dataset, parts: np.ndarray, settings: Settings) -> None:
+    """Refuse a parts map under which Algorithm 1 would never ignore anything."""
+    if not parts.any():
+        raise InputError(
+            "Part-aware sampling needs a parts map. Give --parts FILE, with lines like `person: [helmet]`."
+        )
+    boxes, boxed = dataset.boxes, False
+    for subject in np.flatnonzero(parts.any(1)):
+        images = np.unique(boxes.image[boxes.label == subject])
+        boxed |= len(images) > 0
+        for part in np.flatnonzero(parts[subject]):
+            if (dataset.states_at(images, np.full_like(images, part)) < State.ABSENT).any():
+                return
+    subjects, names = listing(settings.parts), dict.fromkeys(name for row in settings.parts.values() for name in row)
+    if not boxed:
+        raise InputError(
+            f"The parts map can never fire: no training image has a box of {subjects}. Check its subjects."
+        )
+    raise InputError(
+        f"The parts map can never fire: every part ({listing(names)}) is verified in every image with a box of "
+        f"{subjects}. If their labels have gaps, say so with --incomplete {','.join(names)}; otherwise leave out --parts."
+    )

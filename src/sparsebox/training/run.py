@@ -1,0 +1,113 @@
+"""The folder of a run: its settings, its provenance and its checkpoint."""
+
+import hashlib
+import json
+import pickle
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import filelock
+import torch
+
+from sparsebox import __version__
+from sparsebox.data import Dataset
+from sparsebox.errors import InputError
+from sparsebox.files import atomic, check_version, read_text
+from sparsebox.inference.model_file import MODEL_NAME
+from sparsebox.training.settings import MACHINE_SETTINGS, Settings, resolve
+
+FORMAT_VERSION = 1
+
+
+class Run:
+    """Every file here is replaced whole, so a run that is killed at any moment can be resumed."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.model = folder / MODEL_NAME
+        self.settings = folder / "settings.yaml"
+        self.record = folder / "run.json"
+        self.checkpoint = folder / "checkpoint.pt"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other processes out. The system drops the lock of a process that dies."""
+        lock = filelock.FileLock(self.folder / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(
+                f"Another process is training in {self.folder}. Wait for it, or choose another --out."
+            ) from None
+        try:
+            for leftover in self.folder.glob(".partial-*"):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def describe(self, draft: Path, settings: Settings, dataset: Dataset) -> None:
+        """Write the files of a new run into the folder that will become it."""
+        record = {
+            "format_version": FORMAT_VERSION,
+            "data": _summary(dataset) | {"history": dataset.history},
+            "versions": {"sparsebox": __version__, "python": platform.python_version()}
+            | {name: version(name) for name in ("torch", "timm", "numpy")},
+        }
+        (draft / self.settings.name).write_text(settings.as_yaml(), encoding="utf-8")
+        (draft / self.record.name).write_text(json.dumps(record, indent=2), encoding="utf-8")
+
+    def saved_settings(self) -> Settings:
+        """Return the settings that the run began with."""
+        self._saved_data()
+        return resolve(self.settings, {})
+
+    def check_same(self, settings: Settings, dataset: Dataset) -> None:
+        """Refuse to resume with other settings or data, and name the differences."""
+        before = asdict(self.saved_settings()) | self._saved_data()
+        now = asdict(settings) | _summary(dataset)
+        changed = [name for name in now if name not in MACHINE_SETTINGS and now[name] != before.get(name)]
+        if changed:
+            differences = "; ".join(f"{name} was {before.get(name)}, and is now {now[name]}" for name in changed)
+            raise InputError(f"{self.folder} cannot resume: {differences}. Restore these, or choose another --out.")
+
+    def save(self, state: dict[str, Any]) -> None:
+        """Write a checkpoint."""
+        with atomic(self.checkpoint) as draft, draft.open("wb") as file:
+            torch.save(state, file)
+
+    def restore(self) -> dict[str, Any] | None:
+        """Read the checkpoint, if there is one yet. It holds only tensors and plain values."""
+        if not self.checkpoint.exists():
+            return None
+        try:
+            return torch.load(self.checkpoint, "cpu", weights_only=True)
+        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+            raise InputError(
+                f"{self.checkpoint} is damaged. Restore it, or remove it to start the run again."
+            ) from None
+
+    def _saved_data(self) -> dict[str, Any]:
+        try:
+            record = json.loads(read_text(self.record))
+            check_version(self.record, record["format_version"], FORMAT_VERSION)
+            return record["data"]
+        except (json.JSONDecodeError, KeyError, TypeError):
+            raise InputError(f"{self.record} is not the record of a sparsebox run. Choose another --out.") from None
+
+
+def _summary(dataset: Dataset) -> dict[str, Any]:
+    """Describe the training data. The checksum covers names and annotations, and holds when the folder moves."""
+    boxes, stated = dataset.boxes, dataset.stated
+    digest = hashlib.sha256(json.dumps([dataset.classes.names, dataset.classes.parents]).encode())
+    digest.update("\n".join(file.rpartition("/")[2] for file in dataset.images.file.to_pylist()).encode())
+    for values in (dataset.images.size, dataset.images.source, dataset.coverage, *stated.columns().values()):
+        digest.update(values.tobytes())
+    for values in (boxes.image, boxes.label, boxes.xyxy, boxes.crowd | boxes.ignore):
+        digest.update(values.tobytes())
+    return {"images": len(dataset), "boxes": len(boxes), "checksum": digest.hexdigest()}

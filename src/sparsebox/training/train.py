@@ -1,0 +1,161 @@
+"""`train`: from a dataset and settings to a run."""
+
+import os
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import torch
+
+from sparsebox.console import log
+from sparsebox.data import Dataset
+from sparsebox.data.images import read_size
+from sparsebox.data.load import Data, Reading, load
+from sparsebox.errors import InputError, TrainingError
+from sparsebox.files import PathLike, new_folder, refuse_existing
+from sparsebox.inference.model_file import write_model
+from sparsebox.ops.compilation import can_compile
+from sparsebox.ops.hardware import choose_device
+from sparsebox.sampling.matching import BOXES_AT_ONCE
+from sparsebox.training.examples import DetectionDataset
+from sparsebox.training.journal import Journal
+from sparsebox.training.learner import Learner, build_detector
+from sparsebox.training.loader import DetectionLoader
+from sparsebox.training.loop import fit
+from sparsebox.training.methods import choose_rules
+from sparsebox.training.run import Run
+from sparsebox.training.settings import Settings, resolve
+from sparsebox.training.validation import validation_images
+
+# Compiling takes minutes, which a run of fewer images would not win back.
+_IMAGES_TO_REPAY_COMPILING = 40_000
+
+
+def train(
+    data: Data,
+    out: PathLike,
+    *,
+    split: str | None = None,
+    val: Data | None = None,
+    settings: PathLike | None = None,
+    resume: bool = False,
+    **options: Any,
+) -> Path:
+    """Train a detector, and return the run's folder, which `predict` and `load_model` take.
+
+    Args:
+        split: The split to learn from; by default `train`, else `trainval`, else the only one.
+        val: A dataset to validate on; by default the `val` split of `data`.
+        settings: A YAML file of settings, which overrides the preset.
+        resume: Continue the run in `out` from its checkpoint.
+        options: Any option of `load`, and any setting, such as `method`, `parts`, `preset` or `epochs`.
+    """
+    reading = cast(Reading, {name: options.pop(name) for name in Reading.__annotations__ if name in options})
+    flags = {name: value for name, value in options.items() if value is not None}
+    run = Run(Path(out))
+    resuming = run.record.exists()
+    if resuming and not resume:
+        raise InputError(f"{run.folder} holds an earlier run. Add --resume to continue it, or choose another --out.")
+    if not resuming:
+        refuse_existing(run.folder)
+    chosen = resolve(Path(settings) if settings else None, flags, run.saved_settings() if resuming else None)
+
+    whole = load(data, **reading)
+    examples = DetectionDataset(whole, split)
+    _check_trainable(examples.data)
+    if resuming:
+        run.check_same(chosen, examples.data)
+        if run.model.exists():
+            log.info(f"{run.folder} has finished already.")
+            return run.folder
+    held_out = None
+    if chosen.validations:
+        held_out = validation_images(whole, None if val is None else _load_val(val, reading), examples.data)
+    _check_files(examples.data, held_out)
+
+    learner, loader, steps = _prepare(examples, chosen, fresh=not run.checkpoint.exists())
+    if not resuming:
+        with new_folder(run.folder) as draft:
+            run.describe(draft, chosen, examples.data)
+    with run.locked():
+        state = run.restore() or {}
+        if state:
+            learner.load_state_dict(state["learner"])
+            log.info(f"Resuming after step {state['journal']['step']:,}.")
+        with closing(Journal(run.folder, steps, state.get("journal"))) as journal:
+            try:
+                fit(learner, loader, examples.data, held_out, run, journal)
+            except torch.OutOfMemoryError:
+                raise TrainingError("The GPU is out of memory. Lower batch_size or train_short_edge.") from None
+        write_model(learner.detector, run.model)
+        run.checkpoint.unlink()
+    log.info(f"{journal.summary()} The model is {run.model}")
+    return run.folder
+
+
+def _load_val(val: Data, reading: Reading) -> Dataset:
+    """Read `--val` with the options that describe the classes. Gaps and files belong to the training data alone."""
+    shared = {name: value for name, value in reading.items() if name in ("hierarchy", "names", "voc_parts")}
+    return load(val, **cast(Reading, shared))
+
+
+def _check_trainable(dataset: Dataset) -> None:
+    regions = dataset.boxes.crowd | dataset.boxes.ignore
+    if regions.all():
+        cause = f"all {len(regions):,} are flagged as crowds (`iscrowd`), groups or ignore regions"
+        cause = cause if len(regions) else "the training images have none"
+        raise InputError(f"No trainable boxes remain: {cause}. `sparsebox inspect` shows what was read.")
+
+
+def _check_files(*datasets: Dataset | None) -> None:
+    """Find a missing image before training rather than during it."""
+    for dataset in filter(None, datasets):
+        for path in map(dataset.path, range(len(dataset))):
+            if not path.is_file():
+                read_size(path)  # raises the usual message
+
+
+def _prepare(examples: DetectionDataset, settings: Settings, fresh: bool) -> tuple[Learner, DetectionLoader, int]:
+    """Return the learner, its batches and the number of steps."""
+    dataset, device = examples.data, choose_device(settings.device)
+    on_gpu = device.type == "cuda"
+    settings = _with_room_for(dataset, settings)
+    steps = settings.total_steps(-(-len(dataset) // settings.batch_size))
+    repays = on_gpu and steps * settings.batch_size >= _IMAGES_TO_REPAY_COMPILING
+    compiling = (repays if settings.compile == "auto" else settings.compile == "true") and can_compile(device)
+    rules = choose_rules(dataset, settings, device)
+    learner = Learner(
+        build_detector(settings, dataset.classes, fresh), settings, rules, "inductor" if compiling else None
+    )
+    if on_gpu:
+        torch.backends.cudnn.benchmark = True
+    # On a CPU, decoding is a small share of a step, and workers would take cores from the network.
+    workers = min((os.cpu_count() or 1) - 1, 12) if on_gpu else 0
+    loader = DetectionLoader(
+        examples,
+        settings.batch_size,
+        short_edge=settings.train_short_edge,
+        long_edge=settings.long_edge,
+        flip=settings.flip,
+        colour_jitter=settings.colour_jitter,
+        repeat_below=settings.repeat_below,
+        seed=settings.seed,
+        fill=True,
+        canvases=4 if compiling else 8,
+        box_step=BOXES_AT_ONCE if compiling else 1,
+        num_workers=workers if settings.workers is None else settings.workers,
+        pin_memory=on_gpu,
+    )
+    empty = len(dataset) - len(np.unique(dataset.boxes.image))
+    log.info(f"Data: {len(dataset):,} images ({empty:,} without boxes), {len(dataset.boxes):,} boxes")
+    precision = str(learner.precision).removeprefix("torch.") + (", compiled" if compiling else "")
+    log.info(f"Preset {settings.preset}: {steps:,} steps of {settings.batch_size} images on {device}, {precision}")
+    return learner, loader, steps
+
+
+def _with_room_for(dataset: Dataset, settings: Settings) -> Settings:
+    """Raise the limit on detections where images are crowded, so that it does not cut off real objects."""
+    crowded = int(np.percentile(np.bincount(dataset.boxes.image), 99))
+    return replace(settings, max_detections=max(settings.max_detections, min(2 * crowded, 10_000)))

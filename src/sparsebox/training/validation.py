@@ -1,0 +1,36 @@
+"""Choosing the images to validate on."""
+
+import os
+
+import numpy as np
+
+from sparsebox.console import log
+from sparsebox.data import Dataset
+from sparsebox.errors import InputError, listing
+
+
+def validation_images(whole: Dataset, given: Dataset | None, trained: Dataset) -> Dataset | None:
+    """Return the `val` split of `given`, or all of it, else the `val` split of `whole`; never a trained image."""
+    source = whole if given is None else given
+    if "val" in source.splits:
+        source = source.split("val")
+    elif given is None:
+        log.info("No validation: the data has no `val` split, and --val is not given.")
+        return None
+    elif len(source.splits) > 1:
+        raise InputError(f"--val has no `val` split, only {listing(source.splits)}. Give a dataset of one split.")
+    seen = set(_real_paths(trained))
+    fresh = np.array([path not in seen for path in _real_paths(source)], bool)
+    if given is not None and not fresh.any():
+        raise InputError("Every image of --val is a training image. Hold some out with `sparsebox split`.")
+    if not fresh.all():
+        log.warning(f"Left {(~fresh).sum():,} of {len(fresh):,} images out of validation, as they are trained on.")
+    source = source.select(fresh)
+    if not (~source.boxes.crowd & ~source.boxes.ignore & ~source.boxes.difficult).any():
+        log.info("No validation: no held-out image has a box to score.")
+        return None
+    return source
+
+
+def _real_paths(dataset: Dataset) -> list[str]:
+    return [os.path.realpath(dataset.path(image)) for image in range(len(dataset))]
