@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -28,6 +29,13 @@ def test_every_way_to_ask_for_states_agrees_with_the_dense_reference(seed):
     assert (np.array([data.states_of(row) for row in range(len(data))]) == expected).all()
     assert (data.states_at(image, label) == expected[image, label]).all()
     assert (data.state_counts() == (expected[..., None] == np.arange(4)).sum(0)).all()
+
+
+@given(seeds)
+def test_states_do_not_depend_on_the_blocks_they_are_worked_out_in(seed):
+    data = random_dataset(seed)
+    with mock.patch("sparsebox.data.dataset._BLOCK", 2):
+        assert (np.array([data.states_of(row) for row in range(len(data))]) == dense_states(data)).all()
 
 
 @given(seeds)

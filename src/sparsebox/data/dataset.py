@@ -17,6 +17,7 @@ Rows = TypeVar("Rows", Boxes, Labels)
 
 # Indexed by State. Where labels of one class and image disagree, the highest stands.
 _PRECEDENCE = np.array([0, 3, 1, 2], np.uint8)
+_BLOCK = 4096
 
 
 def split_name(name: str) -> str:
@@ -74,7 +75,7 @@ class Dataset:
 
     def boxes_of(self, image: int) -> Boxes:
         """Return one image's boxes."""
-        return _rows_of(self.boxes, image)
+        return _rows_of(self.boxes, image, image + 1)
 
     @cached_property
     def coverage(self) -> np.ndarray:
@@ -88,14 +89,20 @@ class Dataset:
     @cached_property
     def stated(self) -> Labels:
         """The state of every pair of image and class that has a box or a label. All others follow `coverage`."""
-        boxed = np.sort(self.cells(self.boxes.image, self.boxes.label))
+        # Blocks of images that fit the processor's cache are several times quicker than millions of rows at once.
+        return Labels.concat([self._stated_in(first, first + _BLOCK) for first in range(0, len(self) + 1, _BLOCK)])
+
+    def _stated_in(self, first: int, stop: int) -> Labels:
+        boxes, labels = _rows_of(self.boxes, first, stop), _rows_of(self.labels, first, stop)
+        boxed = np.sort(self.cells(boxes.image, boxes.label))
         boxed = boxed[np.diff(boxed, append=-1) != 0]
-        labelled, state = self.cells(self.labels.image, self.labels.label), self.labels.state.copy()
+        labelled, state = self.cells(labels.image, labels.label), labels.state.copy()
         at, both = _find(labelled, boxed)
         state[at[both]] = np.where(state[at[both]] >= State.ABSENT, State.COMPLETE, State.PARTIAL)
-        cells = np.insert(labelled, at[~both], boxed[~both])
-        image, label = np.divmod(cells, max(len(self.classes), 1))
-        return Labels(image, label, np.insert(state, at[~both], State.COMPLETE))
+        cells = np.concatenate([labelled, boxed[~both]])
+        order = np.argsort(cells, kind="stable")
+        image, label = np.divmod(cells[order], max(len(self.classes), 1))
+        return Labels(image, label, np.append(state, np.full(len(cells) - len(state), State.COMPLETE, np.uint8))[order])
 
     @cached_property
     def _unstated(self) -> np.ndarray:
@@ -103,7 +110,7 @@ class Dataset:
 
     def states_of(self, image: int) -> np.ndarray:
         """Return one image's `(K,)` values of `State`."""
-        states, stated = self._unstated[self.images.source[image]].copy(), _rows_of(self.stated, image)
+        states, stated = self._unstated[self.images.source[image]].copy(), _rows_of(self.stated, image, image + 1)
         states[stated.label] = stated.state
         return states
 
@@ -170,9 +177,8 @@ class Dataset:
         raise InputError(f"This dataset has no training split. Choose one with --split: {listing(self.splits)}.")
 
 
-def _rows_of(table: Rows, image: int) -> Rows:
-    start, stop = np.searchsorted(table.image, np.array([image, image + 1], table.image.dtype))
-    return table[start:stop]
+def _rows_of(table: Rows, first: int, stop: int) -> Rows:
+    return table[slice(*np.searchsorted(table.image, np.array([first, stop], table.image.dtype)))]
 
 
 def _find(ascending: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
