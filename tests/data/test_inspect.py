@@ -1,3 +1,4 @@
+import io
 import json
 import shlex
 import shutil
@@ -108,6 +109,8 @@ def test_advice_fits_the_kind_of_gap_and_never_trains_on_test():
     for dataset, words in ((data, "--incomplete"), (sparsify(data, 0.5), "--parts"), (merged, "out of the loss")):
         assert words in inspect(dataset)["train"]["notes"][0]
     assert "--split" not in inspect(data, split="test")["train"]["command"]
+    unusual = replace(data, splits={"test": np.array([0]), "day": np.array([1])})
+    assert "--split day" in inspect(unusual)["train"]["command"]
 
 
 def test_class_names_cannot_steer_the_terminal(cli, tmp_path):
@@ -115,6 +118,12 @@ def test_class_names_cannot_steer_the_terminal(cli, tmp_path):
     (root / "data.yaml").write_text('train: images/train\nnames: ["\\e[2J[red]cat"]\n')
     printed = cli("inspect", root).out
     assert "\x1b" not in printed and "\\x1b[2J[red]cat" in printed
+
+
+def test_a_name_that_the_output_cannot_encode_is_spelled_out(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(printed := io.BytesIO(), "cp1252", write_through=True))
+    assert cli("inspect", yolo_folder(tmp_path / "set", ["猫"], {"1": BOX})).code == 0
+    assert b"\\u732b" in printed.getvalue()
 
 
 def test_real_data_has_its_published_counts(shared):

@@ -158,6 +158,13 @@ def test_a_box_of_a_subclass_leaves_a_class_that_its_source_lacks_partial():
     assert dense_states(expand(merged)).tolist() == [[COMPLETE, COMPLETE], [COMPLETE, PARTIAL], [ABSENT, UNKNOWN]]
 
 
+def test_hierarchies_that_contradict_each_other_are_refused():
+    data = plain_dataset({"1.jpg": ["a", "b"]})
+    up, down = (replace(data, classes=replace(data.classes, parents=links)) for links in [((1,), ()), ((), (0,))])
+    with pytest.raises(InputError, match="cycle"):
+        merge(up, down)
+
+
 @pytest.fixture
 def folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -1,5 +1,6 @@
 """The command line: it parses, calls the library and prints. Commands import the library when they run."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -35,6 +36,8 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. Bad input exits with status 2, and a failed run with 1, without a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot encode every class name
     try:
         app(arguments, prog_name="sparsebox")
     except (InputError, OSError, TrainingError) as error:

@@ -96,22 +96,27 @@ def _box_sizes(dataset: Dataset, measured: np.ndarray) -> dict[str, Any]:
 def _training_advice(dataset: Dataset, given: str, split: str | None, reading: Mapping[str, Any]) -> dict[str, Any]:
     """Return the `train` command for this data, and what to know before running it."""
     notes, words = [], ["sparsebox", "train", f"./{given}" if given.startswith("-") else given]
+    # Data that was inspected by its val or test split is still not trained on that.
+    usable = [name for name in dataset.splits if name not in ("val", "test")]
     try:
-        rows = dataset.training_rows()
+        rows, chosen = dataset.training_rows(), split is not None
     except InputError:
-        rows = np.arange(len(dataset))
-        if split is None:
-            notes.append("No split is meant for training, so the command needs --split to name one.")
-    if split is not None and not dataset.splits.keys() & {"val", "test"}:
-        words += ["--split", split]
+        rows, chosen = dataset.splits[(usable or [*dataset.splits])[0]], True
+        if split is None and not usable:
+            notes.append("Every split is meant for scoring. To train on one all the same, name it with --split.")
+    if chosen and usable:
+        words += ["--split", usable[0]]
     for key, value in reading.items():
         if value:
             text = str(value) if isinstance(value, str | int | os.PathLike) else ",".join(value)
             words += [f"--{key.replace('_', '-')}", *([] if value is True else [text])]
 
     coverage = dataset.coverage[np.flatnonzero(np.bincount(dataset.images.source[rows]))]
-    if np.isin(coverage, (Coverage.UNANNOTATED, Coverage.IMAGE_LABELS)).any():
+    by_labels = (coverage == Coverage.IMAGE_LABELS).any()
+    if (coverage == Coverage.UNANNOTATED).any() or (by_labels and (dataset.labels.state == State.ABSENT).any()):
         notes.append("Some classes were not looked for in some images. The default method leaves them out of the loss.")
+    elif by_labels:
+        notes.append("No class is known to be absent anywhere. Add the image-level labels with --labels FILE.")
     elif (coverage == Coverage.SPARSE).any():
         notes.append(
             "Some classes are boxed in only some of the images. If they are parts of others, add --parts FILE."

@@ -25,8 +25,7 @@ from sparsebox.files import PathLike, refuse_existing
 
 
 def merge(
-    data: Sequence[Data],
-    *,
+    *data: Data | Sequence[Data],
     out: PathLike | None = None,
     rename: Renames = None,
     copy_images: bool = False,
@@ -37,7 +36,7 @@ def merge(
     Splits stay apart. A picture that several sources hold becomes one image, held out if any of them holds it out.
 
     Args:
-        data: Datasets, or their folders or annotation files.
+        data: Datasets, or their folders or annotation files, one by one or as a list.
         out: A new folder to save the result in.
         rename: `{"old": "new"}`, or a list of `"old=new"` and YAML files.
         reading: `split` and the options of `load`, each one value or a list. A value or an old name that starts with
@@ -46,11 +45,12 @@ def merge(
     Returns:
         The merged dataset, with the class-by-source table in `history[-1]`.
     """
-    if isinstance(data, Dataset | str | os.PathLike) or not data:
-        raise InputError("merge takes a list of datasets, such as merge(['a', 'b']).")
+    given = [one for item in data for one in ([item] if isinstance(item, Dataset | str | os.PathLike) else item)]
+    if not given:
+        raise InputError("There is nothing to merge. Give some datasets.")
     if out is not None:
         refuse_existing(Path(out))
-    inputs = read_inputs(data, rename, reading)
+    inputs = read_inputs(given, rename, reading)
     classes = united_classes(inputs)
     parts = {item.name: aligned(item, classes) for item in inputs}
     for first, *others in classes.lookalikes():

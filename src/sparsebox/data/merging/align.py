@@ -28,7 +28,10 @@ def united_classes(inputs: Sequence[Input]) -> Classes:
         classes = replace(classes, ids=tuple(id for _, id in sorted(ids)))
     if len(frequency) == len(classes):
         classes = replace(classes, frequency=tuple(frequency[k] for k in range(len(classes))))
-    return replace(classes, parents=tuple(tuple(sorted(above)) for above in parents) if any(parents) else ())
+    if any(parents):
+        classes = replace(classes, parents=tuple(tuple(sorted(above)) for above in parents))
+        _ = classes.ancestors  # refuses a cycle, which two sound hierarchies can make together
+    return classes
 
 
 def aligned(item: Input, classes: Classes) -> Dataset:
