@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Dataset": "data",
     "Detections": "data",
+    "Evaluator": "evaluation",
     "InputError": "errors",
     "State": "data",
     "TrainingError": "errors",
@@ -26,10 +27,12 @@ _HOMES = {
     "load_model": "inference.model",
     "merge": "data.merge",
     "predict": "inference.predict",
+    "read_detections": "data.results",
     "show": "reports.show",
     "sparsify": "data.sparsify",
     "split": "data.split",
     "train": "training.train",
+    "write_detections": "data.results",
 }
 __all__ = list(_HOMES)
 

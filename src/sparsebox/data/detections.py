@@ -18,7 +18,7 @@ class ScoredBoxes(Table):
     score: np.ndarray = column(np.float64)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Detections:
     """Detections that stand alone: they need no dataset until they are scored. Names win over ids.
 
@@ -41,3 +41,11 @@ class Detections:
 
     def __len__(self) -> int:
         return len(self.boxes)
+
+    def __repr__(self) -> str:
+        return f"Detections({len(self):,} boxes, {len(self.image_ids):,} images, {len(self.class_ids):,} classes)"
+
+    @property
+    def numbered(self) -> bool:
+        """Whether the classes are known by numbers alone, which mean nothing without the right class list."""
+        return self.class_names is None and all(str(id).lstrip("-").isdecimal() for id in self.class_ids)

@@ -1,7 +1,8 @@
 """Scoring detections: one matcher, five protocols. Nothing here imports torch."""
 
-from sparsebox.evaluation.protocols import PROTOCOLS
+from sparsebox.evaluation.evaluator import Evaluator
+from sparsebox.evaluation.mistakes import Errors
 from sparsebox.evaluation.run import evaluate
 from sparsebox.evaluation.scores import Curve, Interval, Point, Scores
 
-__all__ = ["PROTOCOLS", "Curve", "Interval", "Point", "Scores", "evaluate"]
+__all__ = ["Curve", "Errors", "Evaluator", "Interval", "Point", "Scores", "evaluate"]

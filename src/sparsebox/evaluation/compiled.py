@@ -6,6 +6,8 @@ would start a threading layer that is not safe beside torch's, nor in a process 
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import pairwise
 from typing import TypeVar
 
 import numba
@@ -22,10 +24,8 @@ BLOCK = 32_768
 def kernel(function: Function) -> Function:
     """Compile a function on its first call, and keep the machine code on disk."""
     compiled = numba.njit(function, nogil=True, error_model="numpy")
-    try:
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
         compiled.enable_caching()
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return compiled
     return compiled
 
 
@@ -41,4 +41,4 @@ def in_parallel(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Resu
 def blocks(starts: np.ndarray) -> list[tuple[int, int]]:
     """Cut the groups that begin at `starts` into runs of about `BLOCK` rows, as (first, last + 1), largest first."""
     edges = [0, *(np.flatnonzero(np.diff(starts[:-1] // BLOCK)) + 1).tolist(), len(starts) - 1]
-    return sorted(zip(edges, edges[1:], strict=False), key=lambda run: starts[run[0]] - starts[run[1]])
+    return sorted(pairwise(edges), key=lambda run: starts[run[0]] - starts[run[1]])

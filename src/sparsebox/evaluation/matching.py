@@ -37,6 +37,7 @@ class Matches:
         counted: `(M, A)` whether each true box is one to be found.
         counts: `(K, A)` how many of those each class has.
         found_at: `(M,)` the score of the detection that hit each true box in the first lane, or -inf.
+        cut: How many detections the protocol's limit for each image removed.
     """
 
     protocol: Protocol
@@ -54,6 +55,7 @@ class Matches:
     counted: np.ndarray
     counts: np.ndarray
     found_at: np.ndarray
+    cut: int
 
     def stops(self, score: float) -> np.ndarray:
         """Return `(K,)` where each class's detections above a score end."""
@@ -126,7 +128,7 @@ def match(truth: Dataset, found: ScoredBoxes, protocol: Protocol, min_score: flo
         np.full(len(boxes), -np.inf),
     )
 
-    label = _labels_that_count(found, protocol, classes, len(truth), min_score)
+    label, cut = _labels_that_count(found, protocol, classes, len(truth), min_score)
     verified = _verified(truth, found.image, label)
     row, starts, score = _rank(truth, found, label, protocol)
     image, depth = np.empty((2, len(row)), np.int32)
@@ -157,7 +159,7 @@ def match(truth: Dataset, found: ScoredBoxes, protocol: Protocol, min_score: flo
     counts = np.stack([np.bincount(boxes.label[wanted], minlength=classes) for wanted in counted.T], axis=1)
     return Matches(
         protocol, truth, found, thresholds, starts, row, image, score, hit, miss, depth, left_out, counted, counts,
-        found_at,
+        found_at, cut,
     )  # fmt: skip
 
 
@@ -178,9 +180,9 @@ def _roles(truth: Dataset, protocol: Protocol) -> tuple[np.ndarray, np.ndarray]:
 
 def _labels_that_count(
     found: ScoredBoxes, protocol: Protocol, classes: int, images: int, min_score: float | None
-) -> np.ndarray:
-    """Return the labels, with `classes` in place of those that take no part in matching."""
-    skipped = found.label < 0
+) -> tuple[np.ndarray, int]:
+    """Return the labels, with `classes` for those that take no part in matching, and how many the image limit cut."""
+    skipped, cut = found.label < 0, 0
     floor = max(protocol.score_floor, -np.inf if min_score is None else min_score)
     if floor > -np.inf:
         skipped |= found.score <= floor
@@ -188,8 +190,9 @@ def _labels_that_count(
         skipped |= (found.xyxy[:, 2] <= found.xyxy[:, 0]) | (found.xyxy[:, 3] <= found.xyxy[:, 1])
     if protocol.image_limit and np.bincount(found.image).max(initial=0) > protocol.image_limit:
         order, starts, _ = rank(found.image, found.score, images)
-        skipped[order[np.arange(len(order)) - np.repeat(starts[:-1], np.diff(starts)) >= protocol.image_limit]] = True
-    return np.where(skipped, np.int32(classes), found.label) if skipped.any() else found.label
+        beyond = order[np.arange(len(order)) - np.repeat(starts[:-1], np.diff(starts)) >= protocol.image_limit]
+        cut, skipped[beyond] = int((~skipped[beyond]).sum()), True
+    return np.where(skipped, np.int32(classes), found.label) if skipped.any() else found.label, cut
 
 
 def _verified(truth: Dataset, image: np.ndarray, label: np.ndarray) -> np.ndarray:
@@ -221,6 +224,20 @@ def _rank(
 
 
 @kernel
+def own_area(xyxy: np.ndarray, row: int, margin: float) -> float:
+    """Return the area of one box."""
+    return (_side(xyxy[row, 0], xyxy[row, 2]) + margin) * (_side(xyxy[row, 1], xyxy[row, 3]) + margin)
+
+
+@kernel
+def shared_area(a: np.ndarray, row: int, b: np.ndarray, other: int, margin: float) -> float:
+    """Return the area that two boxes share."""
+    width = min(a[row, 2], b[other, 2]) - max(a[row, 0], b[other, 0]) + margin
+    height = min(a[row, 3], b[other, 3]) - max(a[row, 1], b[other, 1]) + margin
+    return max(width, 0.0) * max(height, 0.0)
+
+
+@kernel
 def _match(ranked: _Ranked, truth: _Truth, rules: _Rules) -> None:
     none, one, margin = np.uint64(0), np.uint64(1), rules.margin
     steps = len(rules.thresholds)
@@ -240,8 +257,7 @@ def _match(ranked: _Ranked, truth: _Truth, rules: _Rules) -> None:
     overlaps, areas = np.empty(len(near)), np.empty(len(near))
     base = truth.starts[0]
     for box in range(base, truth.starts[-1]):
-        width, height = _side(truth.xyxy[box, 0], truth.xyxy[box, 2]), _side(truth.xyxy[box, 1], truth.xyxy[box, 3])
-        areas[box - base] = (width + margin) * (height + margin)
+        areas[box - base] = own_area(truth.xyxy, box, margin)
 
     for label in range(len(ranked.starts) - 1):
         for box in range(truth.starts[label], truth.starts[label + 1]):
@@ -258,17 +274,14 @@ def _match(ranked: _Ranked, truth: _Truth, rules: _Rules) -> None:
             cells[image, 3] += 1
             if ranked.depth[at] >= rules.cell_limit:
                 continue
-            x1, y1, x2, y2 = ranked.xyxy[at, 0], ranked.xyxy[at, 1], ranked.xyxy[at, 2], ranked.xyxy[at, 3]
-            area = (_side(x1, x2) + margin) * (_side(y1, y2) + margin)
+            area = own_area(ranked.xyxy, at, margin)
 
             # The boxes that overlap enough, best first.
             count = 0
             for box in range(cells[image, 1], cells[image, 2]):
-                width = min(x2, truth.xyxy[box, 2]) - max(x1, truth.xyxy[box, 0]) + margin
-                height = min(y2, truth.xyxy[box, 3]) - max(y1, truth.xyxy[box, 1]) + margin
-                if min(width, height) <= 0:
+                shared = shared_area(ranked.xyxy, at, truth.xyxy, box, margin)
+                if not shared:
                     continue
-                shared = width * height
                 overlap = shared / (area if truth.role[box] >= Role.REGION else area + areas[box - base] - shared)
                 if overlap >= lowest:
                     place = count

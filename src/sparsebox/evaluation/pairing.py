@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.detections import Detections
-from sparsebox.data.images import SUFFIXES
+from sparsebox.data.formats.layout import stem_of
 from sparsebox.errors import InputError, listing
 
 AMBIGUOUS = -2
@@ -22,6 +22,14 @@ def image_names(detections: Detections) -> list:
     return (detections.image_ids if detections.image_files is None else detections.image_files).to_pylist()
 
 
+def by_number(detections: Detections) -> bool:
+    """Whether the images are known by numbers alone, which coincide between datasets by chance."""
+    ids, files = detections.image_ids, detections.image_files
+    if files is not None and not files.equals(ids):
+        return False
+    return pa.types.is_integer(ids.type) or bool(pc.all(pc.match_substring_regex(ids, "^(0|[1-9][0-9]*)$")).as_py())
+
+
 def find_images(truth: Dataset, detections: Detections) -> np.ndarray:
     """Return the truth's row for each image of the detections: -1 if it has none, `AMBIGUOUS` if several fit."""
     ids, files = detections.image_ids, detections.image_files
@@ -30,7 +38,7 @@ def find_images(truth: Dataset, detections: Detections) -> np.ndarray:
         if (by_id >= 0).all() and truth.images.file.take(by_id).equals(files):
             return by_id
         by_name = _by_name(truth, files.to_pylist(), by_id)
-        if (by_name != -1).any() or not files.equals(ids):  # text files are called after either
+        if (by_name >= 0).all() or not files.equals(ids):  # text files are called after either
             return by_name
     if (by_id >= 0).all():
         return by_id
@@ -84,7 +92,7 @@ def _by_name(truth: Dataset, names: list[str], by_id: np.ndarray, numbers: bool 
 def _parts(path: str) -> tuple[str, ...]:
     """Return a path's folders and its stem."""
     path = posixpath.normpath(path.replace("\\", "/"))
-    return tuple((path.rpartition(".")[0] if path.lower().endswith(SUFFIXES) else path).split("/"))
+    return (*path.split("/")[:-1], stem_of(path))
 
 
 def _other_splits(ours: Sequence[str], theirs: Sequence[str]) -> bool:
@@ -95,6 +103,8 @@ def _other_splits(ours: Sequence[str], theirs: Sequence[str]) -> bool:
 
 def find_split(truth: Dataset, detections: Detections, source: str) -> str:
     """Return the split that the detections' images belong to: of nested splits, the smallest that holds them all."""
+    if len(truth.splits) == 1 and len(truth.rows(only := next(iter(truth.splits)))) == len(truth):
+        return only
     rows = find_images(truth, detections)
     known = rows[rows >= 0]
     held = {name: int(np.isin(known, members).sum()) for name, members in truth.splits.items()}
@@ -129,17 +139,16 @@ def other_images(truth: Dataset, detections: Detections, rows: np.ndarray, sourc
     )
 
 
-def find_classes(classes: Classes, detections: Detections) -> tuple[np.ndarray, bool]:
-    """Return the truth's index for each class of the detections, or -1, and whether numbers alone decided."""
+def find_classes(classes: Classes, detections: Detections) -> np.ndarray:
+    """Return the truth's index for each class of the detections, or -1."""
     by_id = {str(key): index for index, key in enumerate(classes.ids)}
     keys = [str(key) for key in detections.class_ids]
     if detections.class_names is None:
-        labels = [by_id.get(key, classes.positions.get(key, -1)) for key in keys]
-        return np.array(labels, np.int32), all(key.lstrip("-").isdecimal() for key in keys)
+        return np.array([by_id.get(key, classes.positions.get(key, -1)) for key in keys], np.int32)
     # An id that is text, such as an Open Images MID, is a name too. It tells the two classes called Bench apart.
     repeats = Counter(detections.class_names)
     labels = []
     for key, name in zip(keys, detections.class_names, strict=True):
         named, keyed = classes.positions.get(name, -1), -1 if key.isdecimal() else by_id.get(key, -1)
         labels.append(keyed if named < 0 or (keyed >= 0 and repeats[name] > 1) else named)
-    return np.array(labels, np.int32), False
+    return np.array(labels, np.int32)

@@ -10,7 +10,7 @@ def group(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     starts = np.zeros(count + 1, np.int64)
     np.cumsum(np.bincount(keys, minlength=count), out=starts[1:])
     order = np.empty(len(keys), np.int64)
-    _scatter(np.require(keys, np.int32, "CW"), starts.copy(), order)
+    _scatter(np.require(keys, np.int32, ["C", "W"]), starts.copy(), order)
     return order, starts
 
 
@@ -29,8 +29,8 @@ def rank(keys: np.ndarray, score: np.ndarray, count: int) -> tuple[np.ndarray, n
     """
     row_bits, key_bits = len(keys).bit_length(), count.bit_length()
     packed = np.empty(len(keys), np.uint64)
-    bits = np.require(score, np.float64, "CW").view(np.uint64)
-    _pack(np.require(keys, np.int32, "CW"), bits, np.uint64(key_bits), np.uint64(row_bits), packed)
+    bits = np.require(score, np.float64, ["C", "W"]).view(np.uint64)
+    _pack(np.require(keys, np.int32, ["C", "W"]), bits, np.uint64(key_bits), np.uint64(row_bits), packed)
     packed.sort()
     starts = np.searchsorted(packed, np.arange(count + 1, dtype=np.uint64) << np.uint64(64 - key_bits))
     order = (packed & np.uint64(2**row_bits - 1)).view(np.int64)

@@ -7,12 +7,20 @@ from sparsebox.data.detections import Detections
 from sparsebox.data.hierarchy import expand
 from sparsebox.data.load import Data, Reading, load
 from sparsebox.data.results import read_detections
+from sparsebox.data.results.records import check_numbers
+from sparsebox.errors import InputError
+from sparsebox.evaluation import doubts
 from sparsebox.evaluation.alignment import image_rows, relabel, same_unit
 from sparsebox.evaluation.matching import match
 from sparsebox.evaluation.pairing import find_classes, find_split
 from sparsebox.evaluation.protocols import choose_protocol, default_protocol
 from sparsebox.evaluation.scores import Scores
 from sparsebox.files import PathLike
+
+
+def load_truth(truth: Data, split: str | None, reading: Reading) -> Dataset:
+    """Read the truth. A split that is read alone keeps its own ids, and `all` is no split."""
+    return load(truth, None if split == "all" else split, **reading)
 
 
 def evaluate(
@@ -24,19 +32,43 @@ def evaluate(
     iou: float | None = None,
     min_score: float | None = None,
     max_detections: int | None = None,
+    format: str | None = None,
+    trust_ids: bool = False,
     **reading: Unpack[Reading],
 ) -> Scores:
-    """Score detections. `split="all"` scores every image of the truth."""
-    source = "The detections"
-    dataset: Dataset = load(truth, None if split == "all" else split, **reading)
-    if not isinstance(detections, Detections):
-        source, detections = f"The detections in {detections}", read_detections(detections)
+    """Score detections against a dataset. Either may be a path or be in memory.
+
+    Args:
+        protocol: `voc07`, `voc`, `coco`, `lvis` or `openimages`. By default, that of the truth's format, else `coco`.
+        split: The split to score, or `all`. By default, the one that the detections' images belong to.
+        iou: One IoU threshold in place of the protocol's.
+        min_score: Count only the detections above this score.
+        max_detections: In place of the protocol's limit for each image and class (LVIS: for each image).
+        format: The detections' format, if it is not recognised.
+        trust_ids: Score even if the boxes suggest that the ids of images or classes mean something else.
+        reading: The options of `load`. `names` and `box_format` apply to the detections too.
+    """
+    if min_score != min_score:
+        raise InputError("--min-score is not a number. Give a score, such as 0.5.")
+    dataset = load_truth(truth, split, reading)
+    rules = choose_protocol(protocol or default_protocol(dataset), iou, max_detections)
+    if isinstance(detections, Detections):
+        # Named detections that come straight from a model, as in training, cannot be paired with the wrong truth.
+        source, trust_ids = "The detections", trust_ids or not detections.numbered
+        check_numbers(detections.boxes.xyxy, detections.boxes.score, lambda row: f"Detection {row + 1}")
+    else:
+        source, names, box_format = f"The detections in {detections}", reading.get("names"), reading.get("box_format")
+        detections = read_detections(
+            detections, format, names=names, box_format=box_format, classes=dataset.classes.positions
+        )
     if split is None and dataset.splits:
         split = find_split(dataset, detections, source)
-        dataset = dataset.split(split)
-    rules = choose_protocol(protocol or default_protocol(dataset), iou, max_detections)
+        dataset = dataset if len(dataset.rows(split)) == len(dataset) else dataset.split(split)
+
     rows = image_rows(dataset, detections, rules, source)
-    labels, _ = find_classes(dataset.classes, detections)
-    found, skipped = relabel(dataset, detections, rows, labels, source)
+    found, label, skipped = relabel(dataset, detections, rows, find_classes(dataset.classes, detections), source)
     dataset, found, rules = same_unit(dataset, found, detections, rows, rules)
-    return Scores(match(expand(dataset), found, rules, min_score), split, min_score, skipped)
+    scores = Scores(match(expand(dataset), found, rules, min_score), split, min_score, skipped)
+    if not trust_ids:
+        doubts.check(scores, detections, label, source)
+    return scores

@@ -11,6 +11,7 @@ from sparsebox.errors import InputError
 from sparsebox.evaluation.averaging import average
 from sparsebox.evaluation.compiled import in_parallel
 from sparsebox.evaluation.matching import Matches
+from sparsebox.evaluation.mistakes import Errors, find_errors
 
 Names = str | Sequence[str]
 
@@ -122,6 +123,11 @@ class Scores:
         """How many unmatched detections are no false positives, as their class is not verified in their image."""
         return int(self.matches.left_out.sum())
 
+    @property
+    def over_limit(self) -> int:
+        """How many detections do not count, as their image has too many better ones."""
+        return self.matches.cut + int((self.matches.depth >= self.matches.protocol.cell_limit).sum())
+
     @cached_property
     def never_absent(self) -> list[str]:
         """Classes with gaps that no image verifies as absent. Their precision, and so their AP, is too high."""
@@ -179,6 +185,10 @@ class Scores:
         chosen = self._chosen(classes)
         scores = [step / 20 for step in range(20)] if scores is None else scores
         return [{"score": score, **self._means(average(self.matches, above=score)[0], chosen)} for score in scores]
+
+    def errors(self, score: float = 0.5) -> Errors:
+        """Return the kinds of error and the confusion matrix of the detections above a score."""
+        return find_errors(self.matches, score)
 
     def _replicates(self, chosen: np.ndarray, samples: int, seed: int) -> np.ndarray:
         """Return `(1 + samples, 2)`: `map` and `ap50` of the images as they are, then of each resampling."""
@@ -248,6 +258,7 @@ class Scores:
                 "boxes": int(matches.counts[:, 0].sum()),
                 "detections": len(matches.row),
                 "left_out": self.left_out,
+                "over_limit": self.over_limit,
                 "skipped": self.skipped,
                 "never_absent": self.never_absent,
                 "score": score,

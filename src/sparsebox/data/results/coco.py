@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from sparsebox.boxes import side
 from sparsebox.data.detections import Detections
-from sparsebox.data.results.records import assemble, batches, corners
+from sparsebox.data.results.records import Keys, assemble, batches, corners, keys
 from sparsebox.errors import InputError
 
 _PIECE = 1 << 17
@@ -51,11 +51,11 @@ def read(path: Path) -> Detections:
         except msgspec.DecodeError:  # a fault, which needs its place in the whole file, or a cut inside a record
             whole = msgspec.json.decode(data, type=list[Record] | Document, strict=False)
             if isinstance(whole, Document):
-                files = {image.id: image.file_name for image in whole.images}
-                names = {category.id: category.name for category in whole.categories}
+                files: dict[Any, Any] = {image.id: image.file_name for image in whole.images}
+                names: dict[Any, Any] = {category.id: category.name for category in whole.categories}
                 for record in whole.annotations:
-                    record.file_name = record.file_name or files.get(record.image_id or 0)
-                    record.category_name = record.category_name or names.get(record.category_id or 0)
+                    record.file_name = record.file_name or files.get(record.image_id)
+                    record.category_name = record.category_name or names.get(record.category_id)
                 whole = whole.annotations
             pieces = [_columns(whole)]
     except msgspec.ValidationError as error:
@@ -67,11 +67,8 @@ def read(path: Path) -> Detections:
         raise InputError(f"{path} is not valid JSON in UTF-8: {error}. Write it again, with no NaN in it.") from None
     del data
     xyxy, score = (np.concatenate([piece[key] for piece in pieces]) for key in ("xyxy", "score"))
-    images, image_files = _identities(pieces, "image_id", path)
-    classes, class_names = _identities(pieces, "category_id", path)
-    return assemble(
-        images, classes, xyxy, score, lambda row: f"{path}, record {row + 1}", files=image_files, names=class_names
-    )
+    images, classes = (_identities(pieces, key, path) for key in _KEYS)
+    return assemble(images, classes, xyxy, score, lambda row: f"{path}, record {row + 1}")
 
 
 def _pieces(data: bytes) -> Iterator[bytes]:
@@ -99,7 +96,7 @@ def _columns(records: list[Any]) -> dict[str, Any]:
 
 
 def _array(values: list[Any]) -> pa.Array:
-    if values.count(None) == len(values) if values and values[0] is None else not values:
+    if not values or (values[0] is None and values.count(None) == len(values)):
         return pa.nulls(len(values))
     try:
         return pa.array(values, pa.int64() if isinstance(values[0], int) else pa.string())
@@ -107,8 +104,8 @@ def _array(values: list[Any]) -> pa.Array:
         return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 
-def _identities(pieces: list[dict[str, Any]], key: str, path: Path) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
-    """Return the columns of ids and of names. Names count only if every record has one."""
+def _identities(pieces: list[dict[str, Any]], key: str, path: Path) -> Keys:
+    """Return the images or the classes. Names count only if every record has one."""
     columns = []
     for name in (key, _KEYS[key]):
         numbers = all(piece[name].type == pa.int64() for piece in pieces)
@@ -117,7 +114,7 @@ def _identities(pieces: list[dict[str, Any]], key: str, path: Path) -> tuple[pa.
     if ids.null_count and names.null_count:
         row = ids.is_null().index(True).as_py()
         raise InputError(f"{path}, record {row + 1} has no {key}. Give every record {key} or {_KEYS[key]}.")
-    return names if ids.null_count else ids, None if names.null_count or not len(names) else names
+    return keys(names if ids.null_count else ids, None if names.null_count or not len(names) else names)
 
 
 def write(detections: Detections, draft: Path, out: Path) -> None:
