@@ -1,6 +1,7 @@
 """Image files. One rule holds everywhere: pixels and sizes are upright, after the EXIF orientation is applied."""
 
 import os
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from sparsebox.errors import InputError
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 MAX_PIXELS = 160_000_000
+_DECODERS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF")  # Pillow would run Ghostscript on PostScript
 
 
 def find_images(folder: Path) -> list[Path]:
@@ -48,7 +50,7 @@ def to_rgb(image: Image.Image) -> np.ndarray:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I") or image.mode == "F":
         # Pillow would clip 16-bit and floating-point greys at 255 rather than scale them.
-        white = 1.0 if image.mode == "F" else 65535.0
+        white = 65535 if image.mode != "F" else 1 if np.nanmax(image) < 2 else 255
         image = Image.fromarray((np.asarray(image) * (255 / white)).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -60,7 +62,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     too_large = InputError(f"{path} has more than {MAX_PIXELS:,} pixels, the limit. Cut it into tiles.")
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(path)
+            image = Image.open(path, formats=_DECODERS)
         with image:
             if image.width * image.height > MAX_PIXELS:
                 raise too_large
@@ -71,13 +73,18 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(
             f"{path} does not exist. If the images are elsewhere, give their folder with --images."
         ) from None
-    except (OSError, SyntaxError) as error:
+    except InputError:
+        raise
+    except (OSError, SyntaxError, ValueError, struct.error) as error:
         raise InputError(f"{path} cannot be read as an image ({error}). Replace or remove it.") from None
 
 
 def _orientation(image: Image.Image) -> int:
     # A PNG's own getexif decodes the whole image in case the tag follows the pixels; the base method reads the header.
-    return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+    try:
+        return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, struct.error):
+        return 1  # viewers show a picture with damaged EXIF as it is stored
 
 
 def _upright_size(image: Image.Image) -> tuple[int, int]:

@@ -11,7 +11,9 @@ from sparsebox.data.dataset import Dataset
 from sparsebox.data.formats import coco, native, openimages, text, voc, yolo
 from sparsebox.data.formats.checks import check_boxes, enforce
 from sparsebox.data.formats.class_files import with_hierarchy
-from sparsebox.data.formats.layout import MANIFEST, STATES, Origin, head, rooted
+from sparsebox.data.formats.finder import rooted
+from sparsebox.data.formats.layout import MANIFEST, STATES, head
+from sparsebox.data.formats.origin import Origin
 from sparsebox.data.formats.parts import join
 from sparsebox.data.formats.states import declare, with_recorded_states
 from sparsebox.data.sizes import in_fractions
@@ -19,18 +21,18 @@ from sparsebox.errors import InputError, unknown
 from sparsebox.files import PathLike
 
 Data = Dataset | PathLike
-Finder = Callable[[Origin], list[Path]]
-Reader = Callable[[list[Path], Origin], list[Dataset]]
+Find = Callable[[Origin], list[Path]]
+Read = Callable[[list[Path], Origin], list[Dataset]]
 
 # Formats with a telltale file. Where a folder holds several, the one nearest its top is read, then the first here.
-_READERS: dict[str, tuple[Finder, Reader]] = {
+_READERS: dict[str, tuple[Find, Read]] = {
     "YOLO": (yolo.find, yolo.read),
     "COCO": (coco.find, coco.read),
     "Open Images": (openimages.find, openimages.read),
     "VOC": (voc.find, voc.read),
 }
 # Bare text files lie in datasets of every format, so they are the last resort.
-_BARE: tuple[tuple[Finder, Reader], ...] = ((text.find, text.read), (yolo.find_bare, yolo.read))
+_BARE: tuple[tuple[Find, Read], ...] = ((text.find, text.read), (yolo.find_bare, yolo.read))
 
 
 class Reading(TypedDict, total=False):
@@ -134,7 +136,10 @@ def _relocated(dataset: Dataset, origin: Origin) -> Dataset:
 
 
 def _read_foreign(origin: Origin, split: str | None) -> Dataset:
-    parts = _read_parts(origin)
+    try:
+        parts = _read_parts(origin)
+    except UnicodeEncodeError as error:
+        raise InputError(f"{origin.path}: the name {error.object!a} is not UTF-8. Rename that file.") from None
     if not any(map(len, parts)):
         enforce(problem for problem in origin.problems.all() if problem.severity == "error")
         raise InputError(_unrecognised(origin) if not parts else f"{origin.path} lists no images. Check the path.")

@@ -17,6 +17,7 @@ from sparsebox.data.tables import Coverage
 from sparsebox.errors import InputError, listing
 from sparsebox.files import read_text, read_yaml
 
+MAX_CLASSES = 100_000
 ROOT = "/m/0bl9f"  # "Entity", which stands above the hierarchy and is no class
 
 
@@ -40,7 +41,7 @@ def read_classes(path: Path) -> Classes:
     elif suffix == ".csv":
         names = _csv_names(path)
     elif path.name.lower() == "labelmap.txt":  # CVAT's `name:colour:parts:actions`
-        rows = [line.rsplit(":", 3)[0] for line in read_lines(path) if not line.startswith("# label")]
+        rows = [line.rsplit(":", 3)[0] for line in read_lines(path) if not line.startswith("# label:color_rgb")]
         names = dict(enumerate(rows[rows[:1] == ["background"] :]))
     else:
         names = dict(enumerate(read_lines(path)))
@@ -49,7 +50,11 @@ def read_classes(path: Path) -> Classes:
 
 def _yaml_names(path: Path, config: Any) -> dict[Any, str]:
     config = {str(key).lower(): value for key, value in config.items()} if isinstance(config, dict) else {}
-    names, count = config.get("names"), str(config.get("nc", ""))
+    names, count = config.get("names"), config.get("nc", "")
+    if not isinstance(count, str) or (count and not (count.isdecimal() and float(count) < MAX_CLASSES)):
+        raise InputError(f"{path}: `nc` must be the number of classes, below {MAX_CLASSES:,}.")
+    if names is None and count:
+        names = list(map(str, range(int(count))))
     if isinstance(names, list):
         names = {str(index): name for index, name in enumerate(names)}
     if not isinstance(names, dict) or not all(key.isdecimal() and isinstance(names[key], str) for key in names):

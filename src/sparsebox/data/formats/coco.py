@@ -14,7 +14,8 @@ import pyarrow as pa
 from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.formats.checks import Problems, check_boxes
-from sparsebox.data.formats.layout import Origin, head, shallowest
+from sparsebox.data.formats.layout import head, shallowest
+from sparsebox.data.formats.origin import Origin
 from sparsebox.data.formats.parts import source, unique_names, whole
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, State
 from sparsebox.errors import InputError

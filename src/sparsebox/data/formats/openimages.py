@@ -13,7 +13,8 @@ from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.formats.checks import Problems, Where, check_boxes
 from sparsebox.data.formats.class_files import read_classes, read_hierarchy
-from sparsebox.data.formats.layout import Origin, head, shallowest
+from sparsebox.data.formats.layout import head, shallowest
+from sparsebox.data.formats.origin import Origin
 from sparsebox.data.formats.parts import source, unique_names, whole
 from sparsebox.data.formats.rows import decoded, find_header, read_csv
 from sparsebox.data.images import SUFFIXES
@@ -232,7 +233,7 @@ def _images(ids: pa.Array, file: Path, origin: Origin) -> tuple[Path, Images]:
         files = pc.if_else(pc.match_substring_regex(ids, _SUFFIX), ids, files)
         stems = pc.replace_substring_regex(ids, _SUFFIX, "")
         ids = stems if len(pc.unique(stems)) == len(ids) else ids
-    if not origin.has_images:
+    if not origin.finder.has_images:
         return origin.images or file.parent, Images(ids, files)
     root, paths = origin.place(files.to_pylist(), file)
     return root, Images(ids, paths)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.formats.checks import Problems
-from sparsebox.data.formats.layout import Origin
+from sparsebox.data.formats.origin import Origin
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source
 from sparsebox.errors import InputError, listing
 

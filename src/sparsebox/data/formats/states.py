@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sparsebox.data.dataset import Dataset
-from sparsebox.data.formats.layout import STATES, Origin, stem_of
+from sparsebox.data.formats.layout import STATES, stem_of
+from sparsebox.data.formats.origin import Origin
 from sparsebox.data.tables import Coverage, Labels, State
 from sparsebox.errors import InputError
 
@@ -92,9 +93,11 @@ def _restored(dataset: Dataset, table: pa.Table, about: dict) -> Dataset:
     lists = table["label"].combine_chunks()
     image, label = images[pc.list_parent_indices(lists).to_numpy()], index[lists.flatten().to_numpy()]
     labels = Labels(image, label, pc.list_flatten(table["state"]).to_numpy())[label >= 0]
+    own = dataset.labels
+    own = own[~np.isin(dataset.cells(own.image, own.label), dataset.cells(labels.image, labels.label))]
     return replace(
         dataset,
         images=replace(dataset.images, source=source),
-        labels=Labels.concat([dataset.labels, labels]),
+        labels=Labels.concat([own, labels]),
         sources=tuple(sources[at] for at in used),
     )

@@ -11,7 +11,8 @@ from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.formats.checks import Problems, check_boxes
 from sparsebox.data.formats.class_files import read_classes
-from sparsebox.data.formats.layout import Origin, head
+from sparsebox.data.formats.layout import head
+from sparsebox.data.formats.origin import Origin
 from sparsebox.data.formats.parts import source, whole
 from sparsebox.data.formats.rows import numbers, read_rows
 from sparsebox.data.formats.yolo_layout import label_files

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,9 @@ from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.formats.checks import check_boxes
 from sparsebox.data.formats.class_files import read_classes
-from sparsebox.data.formats.layout import Origin, child, head, rooted, shallowest, stem_of
+from sparsebox.data.formats.finder import rooted
+from sparsebox.data.formats.layout import child, head, shallowest, split_in, stem_of
+from sparsebox.data.formats.origin import Origin
 from sparsebox.data.formats.parts import source
 from sparsebox.data.formats.rows import numbers, read_lines
 from sparsebox.data.images import SUFFIXES
@@ -48,6 +51,12 @@ def home_of_list(path: Path) -> Path | None:
     return homes[0] if homes and path.suffix.lower() == ".txt" else None
 
 
+@lru_cache(256)
+def _plain(tag: str) -> str:
+    """Return a tag in lower case and without its namespace."""
+    return tag.rpartition("}")[2].lower()
+
+
 class _Records:
     """The texts of many XML files, gathered in flat lists so that numbers are converted all at once."""
 
@@ -71,18 +80,15 @@ class _Records:
             raise InputError(f"{file}: {error.strerror}.") from None
         if (dtd := root.getroottree().docinfo.internalDTD) is not None and (dtd.entities() or dtd.system_url):
             raise InputError(f"{file}: It declares XML entities, which are never expanded. Write their text out.")
-        if root.tag != "annotation" or root.find("object") is None:
-            for element in root.iter(etree.Element):
-                element.tag = element.tag.rpartition("}")[2].lower()
-            if root.tag != "annotation":
-                return False
+        if _plain(root.tag) != "annotation":
+            return False
         filename, size, number = "", {}, 0
         for element in root:
-            tag = element.tag
+            tag = _plain(element.tag)
             if tag == "object":
                 self._add_box(element, number := number + 1)
             elif tag == "size":
-                size = {side.tag: side.text for side in element}
+                size = {_plain(side.tag): side.text for side in element}
             elif tag == "filename":
                 filename = element.text or ""
         self.files.append(file)
@@ -93,11 +99,11 @@ class _Records:
     def _add_box(self, element: Any, number: int, whole_difficult: str | None = None) -> None:
         name, difficult, corners, parts = "", whole_difficult, {}, []
         for field in element:
-            tag = field.tag
+            tag = _plain(field.tag)
             if tag == "name":
                 name = field.text or ""
             elif tag == "bndbox":
-                corners = {corner.tag: corner.text for corner in field}
+                corners = {_plain(corner.tag): corner.text for corner in field}
             elif tag == "difficult":
                 difficult = field.text
             elif tag == "part" and self._parts:
@@ -175,7 +181,7 @@ def _image_paths(
         for stem, name in zip(stems, filenames, strict=True)
     ]
     found: list[str | None] = [None] * len(stems)
-    for folder, rows in folders.items() if origin.has_images else ():
+    for folder, rows in folders.items() if origin.finder.has_images else ():
         for wanted in (names, filenames):
             if rows := [row for row in rows if found[row] is None]:
                 for row, path in zip(rows, origin.locate([wanted[row] for row in rows], folder), strict=True):
@@ -184,19 +190,25 @@ def _image_paths(
 
 
 def _splits(stems: list[str], folders: dict[Path, list[int]], origin: Origin) -> dict[str, np.ndarray]:
-    """Take the splits from the lists in `ImageSets`, or without these from the names of the folders."""
+    """Take the splits from the lists of ids, or without these from the names of the folders."""
     homes: dict[Path, dict[str, int]] = {}
+    lists: dict[Path, list[Path]] = {}
     splits: dict[str, set[int]] = {}
     for folder, rows in folders.items():
         above = (at for at in (folder, *folder.parents[:2]) if at.name.lower() == "annotations")
         home = next(above, folder).parent
-        if origin.path.suffix.lower() != ".xml" and _lists(home):
+        split = origin.split_of(folder)
+        if home not in lists:
+            lists[home] = _lists(
+                home, loose=not split and (home.is_relative_to(origin.root) or folder.name.lower() == "annotations")
+            )
+        if lists[home] and origin.path == origin.root:
             homes.setdefault(home, {}).update({stems[row]: row for row in rows})
             homes[home].update({f"{folder.name}/{stems[row]}": row for row in rows})
-        elif split := origin.split_of(folder):
+        elif split:
             splits.setdefault(split, set()).update(rows)
     for home, known in homes.items():
-        for file in _lists(home):
+        for file in lists[home]:
             lines = [line.replace("\\", "/") for line in read_lines(file)]
             if all(line not in known and re.search(r"\s(-1|0|1)$", line) for line in lines):
                 continue  # one class's list
@@ -208,7 +220,9 @@ def _splits(stems: list[str], folders: dict[Path, list[int]], origin: Origin) ->
     return {name: np.array(sorted(rows)) for name, rows in splits.items() if rows}
 
 
-def _lists(home: Path) -> list[Path]:
+def _lists(home: Path, loose: bool) -> list[Path]:
+    """Return the lists in `ImageSets`, or with `loose` those such as `train.txt` that lie beside the folders."""
     sets = child(home, "ImageSets")
-    folder = sets and (child(sets, "Main") or sets)
-    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() == ".txt") if folder else []
+    folder = (child(sets, "Main") or sets) if sets else home if loose else None
+    files = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() == ".txt") if folder else []
+    return files if sets else [file for file in files if split_in(file.stem) == split_name(file.stem)]

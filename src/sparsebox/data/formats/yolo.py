@@ -7,16 +7,17 @@ import numpy as np
 from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.formats.checks import Problems, check_boxes
-from sparsebox.data.formats.class_files import read_classes
-from sparsebox.data.formats.layout import Origin, rooted, stem_of
+from sparsebox.data.formats.class_files import MAX_CLASSES, read_classes
+from sparsebox.data.formats.finder import rooted
+from sparsebox.data.formats.layout import stem_of
+from sparsebox.data.formats.origin import Origin
 from sparsebox.data.formats.parts import source
 from sparsebox.data.formats.rows import Rows, numbers, read_rows
-from sparsebox.data.formats.yolo_layout import Entry, Scan, find_config, is_pose, label_files, labels_twin, names_file
+from sparsebox.data.formats.yolo_layout import Config, Entry, Scan, find_config, label_files, labels_twin, names_file
 from sparsebox.data.sizes import read_sizes, scaled
 from sparsebox.data.tables import Boxes, Images
 from sparsebox.errors import listing
 
-MAX_UNNAMED_CLASSES = 100_000
 _MARGIN = 0.01  # values this far outside 0..1 are rounding, as Ultralytics has it
 _ROUNDING = 1e-5  # an overhang that six decimals explain is not worth reporting
 
@@ -36,7 +37,8 @@ def find_bare(origin: Origin) -> list[Path]:
 
 def read(files: list[Path], origin: Origin) -> list[Dataset]:
     """Read one part for each class list, since the folders of a dataset may number their classes differently."""
-    config = find_config(origin)
+    config = Config.read(path) if (path := find_config(origin)) else None
+    pose = config is not None and "kpt_shape" in config.settings  # rows hold a box and key points, not a polygon
     folders: dict[Path, list[Entry]] = {}
     for entry in Scan(origin).run(config):
         folders.setdefault(entry.image.parent, []).append(entry)
@@ -45,13 +47,13 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
         labels = next((entry.labels.parent for entry in entries if entry.labels), folder)
         _find_images(entries, labels, origin)
         groups.setdefault(names_file(labels, origin, config), []).extend(entries)
-    return [_part(entries, names, is_pose(config), origin) for names, entries in groups.items()]
+    return [_part(entries, names, pose, origin) for names, entries in groups.items()]
 
 
 def _find_images(entries: list[Entry], labels: Path, origin: Origin) -> None:
     """Look for the images that the layout does not hold, or for all of them if the user said where they are."""
     wanted = [entry for entry in entries if origin.images or not entry.found]
-    if wanted and origin.has_images:
+    if wanted and origin.finder.has_images:
         for entry, path in zip(wanted, origin.locate([entry.image.name for entry in wanted], labels), strict=True):
             if path:
                 entry.image, entry.found = Path(path), True
@@ -62,7 +64,7 @@ def _part(entries: list[Entry], names: Path | None, pose: bool, origin: Origin) 
     labelled = np.array([row for row, entry in enumerate(entries) if entry.labels], int)
     rows = read_rows([entry.labels for entry in entries if entry.labels], problems)
     classes, boxes = _boxes(rows, read_classes(names) if names else None, pose, problems)
-    if not names:
+    if classes.names == tuple(map(str, classes.ids)):
         message = "No file names the classes, so their numbers stand in. Give a list of names with --names."
         problems.add("warning", "no-names", origin.path, "", message)
     blank = np.delete(np.arange(len(entries)), labelled[rows.file])
@@ -115,7 +117,7 @@ def _boxes(rows: Rows, classes: Classes | None, pose: bool, problems: Problems) 
     )
 
     if classes is None:
-        refuse("unknown-class", number >= MAX_UNNAMED_CLASSES, f"has a class past {MAX_UNNAMED_CLASSES:,}, the limit.")
+        refuse("unknown-class", number >= MAX_CLASSES, f"has a class past {MAX_CLASSES:,}, the limit.")
         ids = range(int(number[sound].max(initial=-1)) + 1)
         classes = Classes(tuple(map(str, ids)), tuple(ids))
     elif not all(isinstance(id, int) for id in classes.ids):

@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from sparsebox.data.dataset import split_name
-from sparsebox.data.formats.layout import Origin, child, head, shallowest, split_in, stem_of, walk
+from sparsebox.data.formats.layout import child, head, shallowest, split_in, stem_of, walk
+from sparsebox.data.formats.origin import Origin
 from sparsebox.data.formats.rows import read_lines
 from sparsebox.data.images import SUFFIXES
 from sparsebox.errors import InputError, listing
@@ -28,6 +30,44 @@ class Entry:
     found: bool
     labels: Path | None
     splits: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Config:
+    """A YAML or `obj.data` file, with its keys in lower case."""
+
+    path: Path
+    settings: dict[str, object]
+
+    @classmethod
+    def read(cls, path: Path) -> "Config":
+        """Read the file. Nothing in it is run."""
+        if path.suffix.lower() == ".data":
+            settings = dict(re.findall(r"^ *(\w+) *= *(.*)$", read_text(path), re.MULTILINE))
+        elif not isinstance(settings := read_yaml(path), dict):
+            raise InputError(f"{path} is no YOLO dataset file: it needs `names`, and the images of `train` and `val`.")
+        return cls(path, {key.lower(): value for key, value in settings.items()})
+
+    def paths(self, key: str) -> list[str]:
+        """Return the paths under a key."""
+        value = self.settings.get(key, [])
+        paths: list[Any] = value if isinstance(value, list) else [value]
+        if not all(isinstance(path, str) for path in paths):
+            raise InputError(f"{self.path}: `{key}` must be a path or a list of paths.")
+        return [path for path in paths if path.strip() not in ("", "null", "~")]
+
+    def splits(self) -> list[str]:
+        """Return the keys that are splits: the usual names, and any other that leads into `images/`."""
+        return [
+            key
+            for key, value in self.settings.items()
+            if split_in(key) == split_name(key) or (key not in ("path", "names") and _is_image_path(value))
+        ]
+
+
+def _is_image_path(value: object) -> bool:
+    first = value[0] if value and isinstance(value, list) else value
+    return isinstance(first, str) and first.startswith("images/")
 
 
 def find_config(origin: Origin) -> Path | None:
@@ -61,14 +101,14 @@ def _is_list(file: Path) -> bool:
     return head(file, 1024).lstrip().partition("\n")[0].strip().lower().endswith(SUFFIXES)
 
 
-def names_file(folder: Path, origin: Origin, config: Path | None) -> Path | None:
+def names_file(folder: Path, origin: Origin, config: Config | None) -> Path | None:
     """Return the class list that applies to a folder of labels."""
     if origin.names:
         return origin.names
-    if config and (named := _settings(config).get("names")):
+    if config and (named := config.settings.get("names")):
         if not isinstance(named, str):
-            return config
-        if found := _resolve(named, config.parent):
+            return config.path
+        if found := _resolve(named, config.path.parent):
             return found
     # The user may have pointed at one split, or at its labels, so the list may lie above what was given.
     inner = [
@@ -80,23 +120,10 @@ def names_file(folder: Path, origin: Origin, config: Path | None) -> Path | None
     for at in (at for at in (folder, *folder.parents) if at == folder or at.is_relative_to(top)):
         for name in origin.tree.get(at) or sorted(os.listdir(at)):  # noqa: PTH208
             if (_NAMES_FILE.fullmatch(name) and not _holds_rows([at / name], True)) or (
-                name.lower() == "data.yaml" and at / name != config
+                name.lower() == "data.yaml" and not config
             ):
                 return at / name
-    return None
-
-
-def is_pose(config: Path | None) -> bool:
-    """Return whether rows hold a box and then key points, rather than a polygon."""
-    return config is not None and "kpt_shape" in _settings(config)
-
-
-def _settings(config: Path) -> dict[str, object]:
-    if config.suffix.lower() == ".data":
-        settings = dict(re.findall(r"^\s*(\w+)\s*=\s*(.*?)\s*$", read_text(config), re.MULTILINE))
-    elif not isinstance(settings := read_yaml(config), dict):
-        raise InputError(f"{config} is no YOLO dataset file: it needs `names`, and the images of `train` and `val`.")
-    return {str(key).lower(): value for key, value in settings.items()}
+    return config.path if config and "nc" in config.settings else None
 
 
 def _resolve(written: str, base: Path) -> Path | None:
@@ -148,16 +175,14 @@ class Scan:
         self.entries: dict[Path, Entry] = {}
         self._labels: dict[Path, dict[str, Path]] = {}
 
-    def run(self, config: Path | None) -> list[Entry]:
+    def run(self, config: Config | None) -> list[Entry]:
         """Return every image once, with its splits."""
-        problems, settings = self.origin.problems, _settings(config) if config else {}
+        config = config or Config(self.origin.root / "data.yaml", {})
         lost: dict[str, list[str]] = {}
-        base = config.parent if config else self.origin.root
-        home = _resolve(str(settings.get("path") or "."), base)
-        for key, value in settings.items():
-            for written in filter(None, map(str, value if isinstance(value, list) else [value])):
-                if written in ("null", "~") or not (split_in(key) == split_name(key) or written.startswith("images/")):
-                    continue
+        base = config.path.parent
+        home = _resolve([*config.paths("path"), "."][0], base)
+        for key in config.splits():
+            for written in config.paths(key):
                 if path := (home and _resolve(written, home)) or _resolve(written, base):
                     self._add(path, split_name(key))
                 else:
@@ -167,7 +192,8 @@ class Scan:
         present = {split for entry in self.entries.values() for split in entry.splits}
         for split, paths in lost.items():
             outcome = "so its folder was found by name" if split in present else "so there is no such split"
-            problems.add("warning", "dead-path", config, split, f"{listing(paths)} does not exist, {outcome}.")
+            message = f"{listing(paths)} does not exist, {outcome}."
+            self.origin.problems.add("warning", "dead-path", config.path, split, message)
         entries = list(self.entries.values())
         self._report(entries)
         return entries
@@ -219,8 +245,9 @@ class Scan:
         paired = set()
         for folder in filter(images.__getitem__, tree):
             labels = self._labels_for(folder)
-            inside = folder.relative_to(self.origin.root).parts if not listed else ()
-            if not (listed or any(stem_of(name) in labels for name in images[folder]) or _with_labels(inside)):
+            expected = listed or _with_labels(folder.relative_to(self.origin.root).parts)
+            expected = expected or self.origin.split_of(folder) in ("train", "val")
+            if not (expected or any(stem_of(name) in labels for name in images[folder])):
                 continue  # pictures that are no part of the dataset
             paired.add(next(iter(labels.values())).parent if labels else None)
             for name in images[folder]:
