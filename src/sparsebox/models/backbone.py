@@ -107,12 +107,16 @@ def _create(name: str, weights: str) -> Any:
     # Registered names only: timm would follow a `hf-hub:` or `local-dir:` name, even one from a model file.
     if ":" in name or not timm.is_model(name):
         raise InputError(unknown("timm backbone", name, timm.list_models()))
-    options: dict[str, Any] = {"features_only": True, "pretrained": weights != "random"}
+    options: dict[str, Any] = {"pretrained": weights != "random"}
     if weights not in ("imagenet", "random"):
         if not Path(weights).is_file():
             raise InputError(f"weights is {weights!r}, which is not a file. Give `imagenet`, `random` or a file.")
         options["pretrained_cfg_overlay"] = {"file": weights, "custom_load": False}
     try:
+        if "pretrained_cfg_overlay" in options:
+            # A feature extractor would skip weights that do not fit it, and stay random. The whole network refuses.
+            timm.create_model(name, num_classes=0, **options)
+        options["features_only"] = True
         fixed_size = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
         for extra in _ANY_SIZE_OPTIONS if fixed_size else ():
             try:

@@ -83,5 +83,5 @@ def _check_fires(dataset: Dataset, parts: np.ndarray, settings: Settings) -> Non
         )
     raise InputError(
         f"The parts map can never fire: every part ({listing(names)}) is verified in every image with a box of "
-        f"{subjects}. If their labels have gaps, say so with --incomplete {','.join(names)}; otherwise leave out --parts."
+        f"{subjects}. If their labels have gaps, say so with --incomplete; otherwise leave out --parts."
     )

@@ -14,7 +14,7 @@ from sparsebox.inference.pixels import padded_sizes, scaled_sizes
 
 
 class Order(NamedTuple):
-    """One batch to load: `(B,)` images, their `(B, 2)` sizes, the canvas that holds them, and the augmentation's seed."""
+    """One batch to load: `(B,)` images, their `(B, 2)` sizes, the canvas that holds them, and a seed to augment by."""
 
     images: np.ndarray
     sizes: np.ndarray
@@ -47,7 +47,7 @@ class Plan:
 
     @cached_property
     def canvases(self) -> np.ndarray:
-        """`(C, 2)` sizes, smallest first: those of typical views, joined two at a time where that adds least padding."""
+        """`(C, 2)` sizes, smallest first: those of typical views, joined in pairs where that adds least padding."""
         random = np.random.default_rng(self.seed)
         views = self._view_sizes(random.integers(len(self.sizes), size=2000), random)
         canvases, counts = np.unique(padded_sizes(views).astype(np.int64), axis=0, return_counts=True)
