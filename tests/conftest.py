@@ -39,3 +39,20 @@ def cli(capsys, caplog):
         return Result(stop.value.code, printed.out, "\n".join([*caplog.messages, printed.err]))
 
     return run
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """A few generated scenes with their image files, fully labelled, in three splits."""
+    from sparsebox.walkthrough.scenes import generate
+
+    return generate(tmp_path_factory.mktemp("scenes") / "images", {"train": 11, "val": 3, "test": 4})
+
+
+@pytest.fixture(scope="session")
+def run(scenes, tmp_path_factory):
+    """The folder of a finished run of a few steps on `scenes`."""
+    from sparsebox import train
+    from tests.toy import TINY
+
+    return train(scenes, tmp_path_factory.mktemp("runs") / "toy", **TINY | {"validations": 1})

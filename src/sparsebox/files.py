@@ -25,13 +25,24 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}.") from None
 
 
+class _TextLoader(yaml.BaseLoader):
+    """Refuses a key with two values, of which PyYAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        for key, value in node.value:
+            if len(mapping) < len(node.value) and self.construct_object(value) != mapping[key.value]:
+                raise yaml.MarkedYAMLError(problem=f"it has {key.value!r} twice; keep one", problem_mark=key.start_mark)
+        return mapping
+
+
 def read_yaml(path: Path) -> Any:
     """Return a YAML file as lists, dicts and strings.
 
     Every scalar stays text, so a class called `no` or `007` keeps its name, and tags have no effect.
     """
     try:
-        return yaml.load(read_text(path), yaml.BaseLoader)
+        return yaml.load(read_text(path), _TextLoader)
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     except RecursionError:

@@ -10,7 +10,9 @@ from tests.sampling.cases import targets_of
 
 
 def by_index(sample, values):
-    return {int(i): value for i, value, valid in zip(sample.index[0], values[0], sample.valid[0], strict=True) if valid}
+    return {
+        int(i): value for i, value, valid in zip(sample.chosen[0], values[0], sample.valid[0], strict=True) if valid
+    }
 
 
 @pytest.mark.parametrize("count", [1, 5, 100])

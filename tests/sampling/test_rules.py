@@ -62,7 +62,7 @@ def test_a_box_of_an_inner_class_gives_no_loss_for_its_subclasses():
 def test_the_loss_worked_by_hand():
     probability = torch.tensor([[0.9, 0.2], [0.3, 0.6], [0.5, 0.5], [0.7, 0.7]])
     positive = torch.tensor([[True, False], [False, False], [False, False], [False, False]])
-    # The weight of 0 on the positive has no effect. The third proposal is wholly ignored but counted; the last is padding.
+    # The positive's weight of 0 has no effect. The third proposal is ignored but counted; the last is padding.
     weights = torch.tensor([[0, 1], [0.5, 0], [0, 0], [1, 1]])
     logits = probability.logit().requires_grad_()
     loss = sigmoid_loss(logits, positive, torch.tensor([True, True, True, False]), weights)

@@ -1,5 +1,6 @@
 """Any timm network as the source of four feature maps."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,8 +10,11 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from sparsebox.errors import InputError, unknown
+from sparsebox.errors import InputError, listing, unknown
 from sparsebox.models.folding import fold
+
+# timm warns of each classifier weight that a feature extractor has no use for.
+logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
 
 # What timm's transformer families call the option that frees their image size.
 _ANY_SIZE_OPTIONS: tuple[dict[str, Any], ...] = ({"dynamic_img_size": True}, {"strict_img_size": False})
@@ -29,7 +33,7 @@ class Backbone(nn.Module):
 
     def __init__(self, name: str, weights: str) -> None:
         super().__init__()
-        self.body = _create(name, weights)
+        self.body = _load(name, weights)
         for key in ("mean", "std"):
             self.register_buffer(key, 255 * torch.tensor(self.body.pretrained_cfg[key]).view(3, 1, 1))
         reductions = self.body.feature_info.reduction()
@@ -103,27 +107,35 @@ def _uses(outputs: Iterable[Tensor]) -> Counter[Any]:
     return uses
 
 
-def _create(name: str, weights: str) -> Any:
+def _load(name: str, weights: str) -> Any:
     # Registered names only: timm would follow a `hf-hub:` or `local-dir:` name, even one from a model file.
     if ":" in name or not timm.is_model(name):
         raise InputError(unknown("timm backbone", name, timm.list_models()))
-    options: dict[str, Any] = {"pretrained": weights != "random"}
-    if weights not in ("imagenet", "random"):
-        if not Path(weights).is_file():
-            raise InputError(f"weights is {weights!r}, which is not a file. Give `imagenet`, `random` or a file.")
-        options["pretrained_cfg_overlay"] = {"file": weights, "custom_load": False}
+    if weights in ("imagenet", "random"):
+        return _create(name, weights, pretrained=weights == "imagenet")
+    if not Path(weights).is_file():
+        raise InputError(f"weights is {weights!r}, which is not a file. Give `imagenet`, `random` or a file.")
+    # timm skips the layers that a file lacks. They are the ones that equal a random network's from the same seed.
+    with torch.random.fork_rng(devices=[]):
+        blank = _create(name, "random", pretrained=False).state_dict()
+    body = _create(name, weights, pretrained=True, pretrained_cfg_overlay={"file": weights, "custom_load": False})
+    missing = [key for key, tensor in body.named_parameters() if tensor.ndim > 1 and tensor.equal(blank[key])]
+    if missing:
+        raise InputError(
+            f"{weights} has no weights for {listing(missing, 3)} of {name}. Set --backbone to its network."
+        )
+    return body
+
+
+def _create(name: str, weights: str, **options: Any) -> Any:
     try:
-        if "pretrained_cfg_overlay" in options:
-            # A feature extractor would skip weights that do not fit it, and stay random. The whole network refuses.
-            timm.create_model(name, num_classes=0, **options)
-        options["features_only"] = True
         fixed_size = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
         for extra in _ANY_SIZE_OPTIONS if fixed_size else ():
             try:
-                return timm.create_model(name, **options, **extra)
+                return timm.create_model(name, features_only=True, **options, **extra)
             except TypeError:
                 continue
-        return timm.create_model(name, **options)
+        return timm.create_model(name, features_only=True, **options)
     except Exception as error:  # The hub client, the file readers and timm each raise their own types.
         cause = " ".join(str(error).split())[:300]
         remedy = "Check the backbone's name and the network, or give a local file of its weights with --weights."

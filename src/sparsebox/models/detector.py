@@ -72,7 +72,7 @@ class Detector(nn.Module):
             proposals = propose(outputs, cells.anchors, sizes, sampling.proposals)
             roi_keys = keys(sampling.proposals + targets.boxes.shape[1])
             rois, taps, positive, weights, counts = self._assign(proposals, targets, roi_keys, sampling, cells.layout)
-            neighbours = cells.neighbours[anchors.index // self.proposer.shapes]  # (B, anchors, 9)
+            neighbours = cells.neighbours[anchors.chosen // self.proposer.shapes]  # (B, anchors, 9)
         bins, patches = gather(table, *taps, neighbours.clamp(min=0).flatten(1))
         return self._losses(patches, neighbours >= 0, anchors, bins, rois, positive, weights), counts
 
@@ -124,7 +124,7 @@ class Detector(nn.Module):
         weights: Tensor,
     ) -> dict[str, Tensor]:
         patches = patches.unflatten(1, (-1, 9)) * inside[..., None]
-        outputs = self.proposer.at(patches, anchors.index % self.proposer.shapes)
+        outputs = self.proposer.at(patches, anchors.chosen % self.proposer.shapes)
         logits, deltas = self.head(bins)
         anchor_deltas = encode(anchors.boxes, anchors.matched)
         return {

@@ -19,14 +19,14 @@ class Sample(NamedTuple):
     """A fixed number of candidates for each image. Where there are too few, `valid` is false for the rest.
 
     Attributes:
-        index: `(B, R)` which candidate each one is.
+        chosen: `(B, R)` which candidate each one is.
         boxes: `(B, R, 4)` the candidates.
         matched: `(B, R, 4)` the box that each overlaps most.
         foreground: `(B, R)` booleans.
         valid: `(B, R)` booleans.
     """
 
-    index: Tensor
+    chosen: Tensor
     boxes: Tensor
     matched: Tensor
     foreground: Tensor

@@ -1,5 +1,6 @@
 """Random changes to an example that keep its labels true."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -17,8 +18,8 @@ class Augmentation:
     flip: bool = True
     colour_jitter: float = 0.0
 
-    def __call__(self, example: Example, height: int, width: int, random: np.random.Generator) -> Example:
-        original = example.image.permute(1, 2, 0).numpy()
+    def __call__(self, example: Example, size: Sequence[int], random: np.random.Generator) -> Example:
+        original, (height, width) = example.image.permute(1, 2, 0).numpy(), size
         image = resize(original, height, width)
         boxes = example.boxes * torch.tensor([width / original.shape[1], height / original.shape[0]] * 2)
         if self.flip and random.random() < 0.5:

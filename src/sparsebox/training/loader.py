@@ -103,7 +103,7 @@ class _Batches(torch.utils.data.Dataset[Batch | InputError]):
         random = np.random.default_rng(order.seed)
         try:
             views = zip(order.images.tolist(), order.sizes.tolist(), strict=True)
-            examples = [self.augmentation(self.examples[image], *size, random) for image, size in views]
+            examples = [self.augmentation(self.examples[image], size, random) for image, size in views]
         except InputError as error:
             return error  # Raised in a worker, it would reach the user wrapped in a traceback.
         images, sizes = stack([example.image.permute(1, 2, 0).numpy() for example in examples], order.canvas)

@@ -14,7 +14,7 @@ from torch import Tensor
 from sparsebox.console import log, progress
 from sparsebox.data import Dataset
 from sparsebox.errors import TrainingError, listing
-from sparsebox.evaluation import evaluate
+from sparsebox.evaluation import Scores, evaluate
 from sparsebox.inference.detect import detect
 from sparsebox.inference.model import Model
 from sparsebox.training.journal import Journal
@@ -61,16 +61,22 @@ def fit(
                 journal.report(settings.learning_rate_at(step - 1, steps), left)
             if saving and not learner.is_finite():
                 raise TrainingError(f"The weights are not finite after {_names(dataset, batch.indices)}. {_REMEDY}")
-            if saving:
-                run.save({"learner": learner.state_dict(), "journal": journal.state_dict()})
-                saved = time.monotonic()
+            try:
+                if step in milestones and validation is not None:
+                    journal.validated(_score(learner, validation))
+            finally:
+                if saving:
+                    run.save({"learner": learner.state_dict(), "journal": journal.state_dict()})
+                    saved = time.monotonic()
             if stopping:
                 log.warning(f"Stopped after step {step:,}. Continue with the same command and --resume.")
                 raise KeyboardInterrupt
-            if step in milestones and validation is not None:
-                model = Model(learner.detector.eval(), settings.precision)
-                journal.validated(evaluate(validation, detect(model, validation)))
-                learner.detector.train()
+
+
+def _score(learner: Learner, validation: Dataset) -> Scores:
+    detections = detect(Model(learner.detector.eval(), learner.settings.precision), validation)
+    learner.detector.train()
+    return evaluate(validation, detections)
 
 
 def _read(steps: list[_Step], journal: Journal, dataset: Dataset) -> None:

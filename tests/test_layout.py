@@ -1,0 +1,67 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sparsebox
+from sparsebox.data.convert import save
+from tests.toy import TINY
+
+LAYERS = [
+    *("errors", "console", "files", "typed", "boxes", "data", "evaluation", "ops", "sampling", "models", "inference"),
+    *("training", "reports", "walkthrough", "cli", "__main__"),
+]
+SOURCE = Path(sparsebox.__file__).parent
+
+
+def run_without(modules, code, folder):
+    """Run code in a new interpreter where importing these modules fails."""
+    blocked = f"import sys; sys.modules.update(dict.fromkeys({modules!r}))\n"
+    result = subprocess.run([sys.executable, "-c", blocked + code], cwd=folder, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def test_imports_point_downwards():
+    for path in set(SOURCE.rglob("*.py")) - {SOURCE / "__init__.py"}:
+        own = LAYERS.index(path.relative_to(SOURCE).parts[0].removesuffix(".py"))
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("sparsebox."):
+                assert LAYERS.index(node.module.split(".")[1]) <= own, f"{path} imports {node.module}"
+
+
+def test_every_command_has_a_function_of_its_name(cli):
+    commands = [
+        line.split()[0] for line in cli("--help").out.partition("Commands:")[2].splitlines() if line[2:3].strip()
+    ]
+    assert {"demo", "train", "predict", "evaluate", "sparsify"} <= set(commands)
+    for name in {*commands, *sparsebox.__all__}:
+        assert getattr(sparsebox, name).__name__ == name
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"]])
+def test_help_imports_no_heavy_library(tmp_path, arguments):
+    run_without(["torch", "numpy", "pyarrow"], f"from sparsebox.cli import main; main({arguments})", tmp_path)
+
+
+def test_commands_without_a_model_do_not_import_torch(scenes, tmp_path):
+    save(scenes, tmp_path / "data")
+    (tmp_path / "found.json").write_text("[]")
+    code = """
+from sparsebox.cli import main
+for command in ["inspect data", "sparsify data --alpha 0.5 --out a", "convert data --to coco --out b",
+                "merge a b --out c", "split data --val 2 --split test --out d", "show data --out e",
+                "evaluate data found.json --split test"]:
+    try:
+        main(command.split())
+    except SystemExit as stop:
+        assert stop.code == 0, command
+"""
+    run_without(["torch"], code, tmp_path)
+
+
+def test_training_needs_none_of_the_libraries_that_a_bare_gpu_image_lacks(scenes, tmp_path):
+    save(scenes, tmp_path / "data")
+    code = f"import sparsebox; sparsebox.train('data', 'run', **{TINY | {'validations': 1}})"
+    run_without(["msgspec", "anyascii"], code, tmp_path)
