@@ -69,7 +69,8 @@ def coco(data):
     for case, folder in (("polygons", data("coco")), ("boxes only", data("coco", points=0))):
         file = folder / "instances.json"
         peers = {"pycocotools": partial(COCO, file)}
-        peers["supervision"] = partial(supervision.DetectionDataset.from_coco, str(folder), str(file))
+        if case == "boxes only":  # supervision would draw every polygon as a mask, and run out of memory
+            peers["supervision"] = partial(supervision.DetectionDataset.from_coco, str(folder), str(file))
         with contextlib.redirect_stdout(io.StringIO()):
             ours, *times = best_times(partial(load, file), *peers.values(), repeat=2)
         for name, peer in zip(peers, times, strict=True):

@@ -167,6 +167,8 @@ def _unrecognised(origin: Origin) -> str:
     if origin.files(".parquet"):
         return f"{path} is not a whole sparsebox dataset. Give the folder that holds {MANIFEST}."
     start = head(path).lstrip()
+    if path.is_file() and not start:
+        return f"{path} is empty. Export it again."
     if start.startswith("[") or "score" in start.partition("\n")[0].lower():
         return f"{path} looks like detections, not a dataset. Give the annotations here."
     if path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz"):

@@ -63,7 +63,11 @@ def test_any_ids_become_dense_indices_and_are_kept(tmp_path, ids):
 
 def test_optional_fields_and_numbers_as_text(tmp_path):
     loose = {"image_id": "1", "bbox": ["20", 10, 40.0, 20], "area": None, "iscrowd": None}
-    dataset = load(write(tmp_path, {"a.json": coco({1: "cat"}, loose, {"area": 5, "iscrowd": 1}, {"ignore": True})}))
+    dataset = load(
+        write(
+            tmp_path, {"a.json": coco({1: "cat"}, loose, {"area": 5, "iscrowd": 1.0}, {"ignore": True, "iscrowd": "0"})}
+        )
+    )
     assert boxes_of(dataset) == [(1, "cat", *CORNERS)] * 3
     np.testing.assert_equal(dataset.boxes.area, [np.nan, 5, np.nan])
     assert (dataset.boxes.crowd.tolist(), dataset.boxes.ignore.tolist()) == ([0, 1, 0], [0, 0, 1])

@@ -30,7 +30,7 @@ def tree(name, *below):
         BOXES.replace(",", ";").replace(".", ","),
         BOXES.replace(",", "\t"),
         BOXES.replace(",", ", "),
-        BOXES.lower(),
+        BOXES.lower() + "  \n",
         'ymax,ymin,xmax,xmin,Label Name,Image_ID\n"0,5","0,125","0,75","0,25",/m/cat,0012e456.jpg',
         "ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax,IsOccluded,IsTruncated,IsGroupOf,IsDepiction,IsInside,"
         "XClick1X\n0012e456,xclick,/m/cat,1,0.25,0.75,0.125,0.5,1,1,0,1,1,0.3",
@@ -50,7 +50,7 @@ def test_states_follow_the_image_level_labels(tmp_path):
     labels = LABELS + "0012e456,v,/m/dog,0\n0012e456,v,/m/cat,0\nb,v,/m/dog,1.0\nc,v,/m/sky,1\n"
     write(
         tmp_path,
-        {"boxes.csv": BOXES, "labels.csv": labels, "names.csv": "LabelName,DisplayName\n/m/cat,Cat\n/m/dog,Dog"},
+        {"boxes.csv": BOXES, "labels.csv": labels, "names.csv": "LabelName,DisplayName\n/m/cat,Cat\nDog,/m/dog"},
     )
     dataset = load(tmp_path / "boxes.csv", labels=tmp_path / "labels.csv", names=tmp_path / "names.csv")
     assert (dataset.classes.names, dataset.classes.ids) == (("Cat", "Dog"), ("/m/cat", "/m/dog"))

@@ -71,7 +71,9 @@ def _csv_names(path: Path) -> dict[Any, str]:
         rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter)]
     except csv.Error as error:
         raise InputError(f"{path} is not valid CSV: {error}. Give rows of `id,name`.") from None
-    pairs = [row for row in rows if len(row) > 1 and row[0] and row[1] and row[0].lower() not in ("labelname", "id")]
+    pairs = [row[:2] for row in rows if len(row) > 1 and row[0] and row[1]]
+    pairs = [row[::-1] if row[1].startswith("/m/") and not row[0].startswith("/m/") else row for row in pairs]
+    pairs = [row for row in pairs if row[0].lower() not in ("labelname", "displayname", "id")]
     if not pairs:
         return dict(enumerate(row[0] for row in rows if any(row[:1])))
     return {int(row[0]) if row[0].isdecimal() else row[0]: re.sub("^'(?=[=+@'-])", "", row[1]) for row in pairs}

@@ -27,10 +27,10 @@ _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_
 
 
 def find(origin: Origin) -> list[Path]:
-    """Return the JSON files that hold boxes. One that was named is taken at its word."""
-    files = [file for file in origin.files(".json") if head(file).lstrip("\ufffd \t\r\n").startswith("{")]
+    """Return the JSON files that hold boxes. One that the user named is taken at its word, unless it is a list."""
     if origin.path != origin.root:
-        return files
+        return [file for file in origin.files(".json") if not head(file).lstrip().startswith("[")]
+    files = [file for file in origin.files(".json") if head(file).lstrip("\ufffd \t\r\n").startswith("{")]
     files = [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
     return shallowest(file for file in files if _mentions(file, b'"images"', b'"annotations"'))
 
@@ -61,7 +61,7 @@ def _part(content: "File", file: Path, split: str | None, origin: Origin) -> Dat
     class_ids = {id: index for index, id in enumerate(sorted(class_ids))}
     frequency = tuple(str(category.frequency) for category in categories)
     classes = Classes(
-        unique_names([str(category.name).strip() for category in categories], class_ids),
+        unique_names([str(category.name).strip() or str(category.id) for category in categories], class_ids),
         tuple(class_ids),
         frequency=frequency if {*frequency} <= {"r", "c", "f"} else (),
     )

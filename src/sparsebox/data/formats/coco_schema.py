@@ -10,6 +10,7 @@ import msgspec
 from sparsebox.errors import InputError
 
 Id = int | str
+Flag = bool | float | None
 
 
 class Image(msgspec.Struct, gc=False):
@@ -34,9 +35,9 @@ class Annotation(msgspec.Struct, gc=False):
     category_id: Id | None = None
     bbox: tuple[float, ...] | None = None
     area: float | None = nan
-    iscrowd: bool | None = False
-    ignore: bool | None = False
-    difficult: bool | None = False
+    iscrowd: Flag = False
+    ignore: Flag = False
+    difficult: Flag = False
 
 
 class File(msgspec.Struct, gc=False):

@@ -200,7 +200,7 @@ def _labels(table: _Table, image: np.ndarray, index: dict[str, int], problems: P
         "unverified-label",
         (confidence != 0) & (confidence != 1),
         table.where,
-        lambda row: f"Confidence is {confidence[row]:g}, not 0 or 1. Use the human-verified labels, not the machine's.",
+        lambda row: f"Confidence is {confidence[row]:g}, not 0 or 1. Only human-verified labels can be used.",
     )
     label = np.array([index.get(key, -1) for key in table.keys], np.int32)[table.label]
     problems.rows(

@@ -118,9 +118,9 @@ def read_csv(path: Path, header: Header, texts: Collection[str], floats: Collect
         raise InputError(f"{path}, line {header.line}: two columns are called {twice[0]}. Remove one.")
     texts, floats = ([name for name in wanted if name in names] for wanted in (texts, floats))
 
-    def parse(types: Mapping[str, pa.DataType], threads: bool) -> pa.Table:
+    def parse(content: Any, types: Mapping[str, pa.DataType], threads: bool) -> pa.Table:
         return pyarrow.csv.read_csv(
-            path,
+            content,
             pyarrow.csv.ReadOptions(use_threads=threads, block_size=1 << 22, skip_rows=header.line, column_names=names),
             pyarrow.csv.ParseOptions(delimiter=header.delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=[""]),
@@ -128,11 +128,13 @@ def read_csv(path: Path, header: Header, texts: Collection[str], floats: Collect
 
     coded = dict.fromkeys(texts, CODED)
     try:
-        return parse(coded | dict.fromkeys(floats, pa.float64()), threads=True)
+        return parse(path, coded | dict.fromkeys(floats, pa.float64()), threads=True)
     except pa.ArrowInvalid:
-        pass
+        # Arrow takes a line of spaces for a row that is too short.
+        content = pa.BufferReader(re.sub(rb"\n[ \t]+(?=[\r\n]|$)", b"\n", path.read_bytes()))
     try:
-        table = parse(coded | dict.fromkeys(floats, pa.string()), threads=False)  # one thread knows the line numbers
+        # Only a single thread knows the line numbers.
+        table = parse(content, coded | dict.fromkeys(floats, pa.string()), threads=False)
     except pa.ArrowInvalid as error:
         if "Empty CSV file" in str(error) or "Could not skip initial" in str(error):
             return pa.schema(coded | dict.fromkeys(floats, pa.float64())).empty_table()

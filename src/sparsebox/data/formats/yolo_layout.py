@@ -245,7 +245,7 @@ class Scan:
         paired = set()
         for folder in filter(images.__getitem__, tree):
             labels = self._labels_for(folder)
-            expected = listed or _with_labels(folder.relative_to(self.origin.root).parts)
+            expected = listed or bool(_with_labels(folder.relative_to(self.origin.root).parts))
             expected = expected or self.origin.split_of(folder) in ("train", "val")
             if not (expected or any(stem_of(name) in labels for name in images[folder])):
                 continue  # pictures that are no part of the dataset
