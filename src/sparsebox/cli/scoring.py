@@ -70,10 +70,11 @@ def evaluate(
     """
     from sparsebox import evaluation
     from sparsebox.data.cells import write_sheet
-    from sparsebox.evaluation.run import load_truth
+    from sparsebox.evaluation.run import check_score, load_truth
     from sparsebox.evaluation.scores import plain
     from sparsebox.files import refuse_existing
 
+    check_score(score, "--score")
     outputs = [path for path in (csv, curves, confusion) if path]
     for path in outputs:
         refuse_existing(path)
@@ -93,9 +94,9 @@ def evaluate(
     def means(chosen: str | None) -> dict[str, Any]:
         found: dict[str, Any] = {"sweep": scores.sweep(chosen)} if sweep else {}
         if bootstrap:
-            found["interval"] = scores.interval(chosen, samples=bootstrap, seed=seed)
+            found["interval"] = scores.interval(chosen, score=score, samples=bootstrap, seed=seed)
         if other:
-            found["difference"] = scores.difference(other, chosen, samples=bootstrap or 1000, seed=seed)
+            found["difference"] = scores.difference(other, chosen, score=score, samples=bootstrap or 1000, seed=seed)
         return plain(found)
 
     if classes:
@@ -172,9 +173,9 @@ def print_scores(document: dict[str, Any], precision: float | None = None) -> No
         {document["subset"]["classes"]: document["subset"]} if "subset" in document else {}
     )
     for name, group in groups.items():
-        print(f"{printable(name)}: {_means(group, group.get('interval'))}")
+        print(f"{printable(name)}: {_means(group, group.get('interval'), score)}")
         if "difference" in group:
-            print(f"  minus the other detections: {_means(group, group['difference'], '+')}")
+            print(f"  minus the other detections: {_means(group, group['difference'], score, '+')}")
     rest = [f"{key} {_percent(value)}" for key, value in list(document["summary"].items())[2:]]
     if rest:
         print("  ".join(rest))
@@ -197,15 +198,14 @@ def print_scores(document: dict[str, Any], precision: float | None = None) -> No
         _print_errors(document["errors"], score)
 
 
-def _means(group: dict[str, Any], intervals: dict[str, Any] | None, sign: str = "") -> str:
+def _means(group: dict[str, Any], intervals: dict[str, Any] | None, score: float, sign: str = "") -> str:
+    if intervals is None:
+        return f"mAP {_percent(group['map'])}, AP50 {_percent(group['ap50'])}"
     parts = []
-    for key, title in (("map", "mAP"), ("ap50", "AP50")):
-        if intervals is None:
-            parts.append(f"{title} {_percent(group[key])}")
-        else:
-            value, low, high = (_percent(number, sign) for number in intervals[key].values())
-            parts.append(f"{title} {value} (95% interval {low} to {high})")
-    return ", ".join(parts)
+    for key, title in (("map", "mAP"), ("ap50", "AP50"), ("recall", f"recall@{score:g}")):
+        value, low, high = (_percent(number, sign) for number in intervals[key].values())
+        parts.append(f"{title} {value} ({low} to {high})")
+    return ", ".join(parts) + ", with 95% intervals"
 
 
 def _print_errors(errors: dict[str, Any], score: float) -> None:

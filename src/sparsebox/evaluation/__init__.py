@@ -1,8 +1,9 @@
 """Scoring detections: one matcher, five protocols. Nothing here imports torch."""
 
+from sparsebox.evaluation.bootstrap import Interval
 from sparsebox.evaluation.evaluator import Evaluator
 from sparsebox.evaluation.mistakes import Errors
 from sparsebox.evaluation.run import evaluate
-from sparsebox.evaluation.scores import Curve, Interval, Point, Scores
+from sparsebox.evaluation.scores import Curve, Point, Scores, mean_difference
 
-__all__ = ["Curve", "Errors", "Evaluator", "Interval", "Point", "Scores", "evaluate"]
+__all__ = ["Curve", "Errors", "Evaluator", "Interval", "Point", "Scores", "evaluate", "mean_difference"]

@@ -33,6 +33,18 @@ def average(matches: Matches, above: float | None = None, weight: np.ndarray | N
     return result
 
 
+def mean_ap(matches: Matches, ap: np.ndarray, chosen: np.ndarray) -> dict[str, float]:
+    """Return `map` and `ap50` of `(K, A, T)` APs, over the classes that a mask chooses."""
+    ap, steps = ap[chosen, 0], len(matches.protocol.thresholds)
+    return {"map": known_mean(ap[:, :steps]), "ap50": known_mean(ap[:, matches.thresholds.index(0.5)])}
+
+
+def known_mean(values: np.ndarray) -> float:
+    """Return the mean of the values that are not NaN, and NaN without a warning if there are none."""
+    values = values[values == values]
+    return float(values.sum() / len(values)) if len(values) else np.nan
+
+
 @kernel
 def _average(
     starts: np.ndarray,

@@ -96,14 +96,10 @@ class Evaluator:
         found, boxes, labels = (
             replace(table, label=np.searchsorted(ids, table.label)) for table in (found, boxes, labels)
         )
-        sources = tuple(
-            Source("arrays", "arrays", Path(), np.full(len(ids), coverage, np.uint8))
-            for coverage in (Coverage.EXHAUSTIVE, Coverage.IMAGE_LABELS)[
-                : 1 + any(im.lists_verified for im in self._images)
-            ]
-        )
         source = np.array([image.lists_verified for image in self._images])
-        images = Images(np.arange(len(self)), [""] * len(self), source=source)
+        coverages = [Coverage.EXHAUSTIVE, Coverage.IMAGE_LABELS] if source.any() else [Coverage.EXHAUSTIVE]
+        sources = tuple(Source("arrays", "arrays", Path(), np.full(len(ids), kind, np.uint8)) for kind in coverages)
+        images = Images(list(range(len(self))), [""] * len(self), source=source)
         truth = Dataset(Classes(tuple(names[id] for id in ids), tuple(ids)), images, boxes, sources, labels)
         return Scores(match(truth, found, self._protocol, min_score), min_score=min_score)
 

@@ -1,13 +1,16 @@
 """Scoring detections against a dataset."""
 
+import math
+from dataclasses import replace
 from typing import Unpack
 
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.detections import Detections
-from sparsebox.data.hierarchy import expand
+from sparsebox.data.hierarchy import expand, expand_labels
 from sparsebox.data.load import Data, Reading, load
 from sparsebox.data.results import read_detections
 from sparsebox.data.results.records import check_numbers
+from sparsebox.data.tables import Boxes
 from sparsebox.errors import InputError
 from sparsebox.evaluation import doubts
 from sparsebox.evaluation.alignment import image_rows, relabel, same_unit
@@ -21,6 +24,12 @@ from sparsebox.files import PathLike
 def load_truth(truth: Data, split: str | None, reading: Reading) -> Dataset:
     """Read the truth. A split that is read alone keeps its own ids, and `all` is no split."""
     return load(truth, None if split == "all" else split, **reading)
+
+
+def check_score(score: float | None, option: str) -> None:
+    """Refuse a threshold that is NaN or infinite."""
+    if score is not None and not math.isfinite(score):
+        raise InputError(f"{option} is not a number. Give a score, such as 0.5.")
 
 
 def evaluate(
@@ -48,8 +57,7 @@ def evaluate(
         trust_ids: Score even if the boxes suggest that the ids of images or classes mean something else.
         reading: The options of `load`. `names` and `box_format` apply to the detections too.
     """
-    if min_score != min_score:
-        raise InputError("--min-score is not a number. Give a score, such as 0.5.")
+    check_score(min_score, "--min-score")
     dataset = load_truth(truth, split, reading)
     rules = choose_protocol(protocol or default_protocol(dataset), iou, max_detections)
     if isinstance(detections, Detections):
@@ -68,7 +76,14 @@ def evaluate(
     rows = image_rows(dataset, detections, rules, source)
     found, label, skipped = relabel(dataset, detections, rows, find_classes(dataset.classes, detections), source)
     dataset, found, rules = same_unit(dataset, found, detections, rows, rules)
-    scores = Scores(match(expand(dataset), found, rules, min_score), split, min_score, skipped)
+    scores = Scores(match(_expanded(dataset), found, rules, min_score), split, min_score, skipped)
     if not trust_ids:
         doubts.check(scores, detections, label, source)
     return scores
+
+
+def _expanded(truth: Dataset) -> Dataset:
+    """Expand the hierarchy. As in the reference, a negative label reaches the descendants even if a box belies it."""
+    if not truth.classes.parents:
+        return truth
+    return expand(replace(truth, labels=expand_labels(replace(truth, boxes=Boxes.empty())).labels))

@@ -8,8 +8,8 @@ import numpy as np
 
 from sparsebox.data.tables import State
 from sparsebox.errors import InputError
-from sparsebox.evaluation.averaging import average
-from sparsebox.evaluation.compiled import in_parallel
+from sparsebox.evaluation.averaging import average, known_mean, mean_ap
+from sparsebox.evaluation.bootstrap import Interval, bootstrap
 from sparsebox.evaluation.matching import Matches
 from sparsebox.evaluation.mistakes import Errors, find_errors
 
@@ -31,14 +31,6 @@ class Curve(NamedTuple):
     score: np.ndarray
     precision: np.ndarray
     recall: np.ndarray
-
-
-class Interval(NamedTuple):
-    """An estimate and its bootstrap interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 class Scores:
@@ -70,7 +62,7 @@ class Scores:
         self._steps, self._half = slice(len(matches.protocol.thresholds)), matches.thresholds.index(0.5)
         self._scored = matches.counts[:, 0] > 0
         ap, ap50 = self._ap[:, 0, self._steps].mean(1), self._ap[:, 0, self._half]
-        self.map, self.ap50 = _mean(ap), _mean(ap50)
+        self.map, self.ap50 = known_mean(ap), known_mean(ap50)
         self.classes, self.class_ap50 = self._named(ap.tolist()), self._named(ap50.tolist())
 
     def __repr__(self) -> str:
@@ -88,12 +80,9 @@ class Scores:
             raise InputError(f"The truth has no box to find of {classes!r}, so there is no score. Choose others.")
         return chosen
 
-    def _means(self, ap: np.ndarray, chosen: np.ndarray) -> dict[str, float]:
-        return {"map": _mean(ap[chosen, 0, self._steps]), "ap50": _mean(ap[chosen, 0, self._half])}
-
     def mean(self, classes: Names) -> dict[str, float]:
         """Return `map` and `ap50` over some classes."""
-        return self._means(self._ap, self._chosen(classes))
+        return mean_ap(self.matches, self._ap, self._chosen(classes))
 
     @cached_property
     def summary(self) -> dict[str, float]:
@@ -104,19 +93,21 @@ class Scores:
         if not protocol.recall_limits:
             return figures
         if 0.75 in protocol.thresholds:
-            figures["AP75"] = _mean(ap[:, 0, protocol.thresholds.index(0.75)])
+            figures["AP75"] = known_mean(ap[:, 0, protocol.thresholds.index(0.75)])
         sizes = list(enumerate("sml"[: len(protocol.areas) - 1], 1))
-        figures |= {f"AP{size}": _mean(ap[:, span]) for span, size in sizes}
+        figures |= {f"AP{size}": known_mean(ap[:, span]) for span, size in sizes}
         if protocol.name == "lvis" and (frequency := matches.truth.classes.frequency):
-            figures |= {f"AP{band}": _mean(ap[np.array(frequency) == band, 0]) for band in "rcf"}
+            figures |= {f"AP{band}": known_mean(ap[np.array(frequency) == band, 0]) for band in "rcf"}
         *lower, most = protocol.recall_limits
         if lower:
             hits = np.bitwise_count(matches.hit & np.uint64(2**self._steps.stop - 1))
             wanted = matches.counts[self._scored, 0] * self._steps.stop
             for limit in lower:
-                figures[f"AR{limit}"] = _mean(matches.per_class(hits * (matches.depth < limit))[self._scored] / wanted)
-        figures[f"AR{most}"] = _mean(recall[:, 0])
-        return figures | {f"AR{size}": _mean(recall[:, span]) for span, size in sizes}
+                figures[f"AR{limit}"] = known_mean(
+                    matches.per_class(hits * (matches.depth < limit))[self._scored] / wanted
+                )
+        figures[f"AR{most}"] = known_mean(recall[:, 0])
+        return figures | {f"AR{size}": known_mean(recall[:, span]) for span, size in sizes}
 
     @property
     def left_out(self) -> int:
@@ -184,43 +175,38 @@ class Scores:
         """Return `score`, `map` and `ap50` when only detections above each score count: the paper's Figure 4."""
         chosen = self._chosen(classes)
         scores = [step / 20 for step in range(20)] if scores is None else scores
-        return [{"score": score, **self._means(average(self.matches, above=score)[0], chosen)} for score in scores]
+        return [
+            {"score": score, **mean_ap(self.matches, average(self.matches, above=score)[0], chosen)} for score in scores
+        ]
 
     def errors(self, score: float = 0.5) -> Errors:
         """Return the kinds of error and the confusion matrix of the detections above a score."""
         return find_errors(self.matches, score)
 
-    def _replicates(self, chosen: np.ndarray, samples: int, seed: int) -> np.ndarray:
-        """Return `(1 + samples, 2)`: `map` and `ap50` of the images as they are, then of each resampling."""
-        if samples < 2:
-            raise InputError(f"--bootstrap is {samples}. Give the number of resamplings, such as 1000.")
-        images = len(self.matches.truth)
-
-        def replicate(number: int) -> list[float]:
-            weight = np.bincount(np.random.default_rng([seed, number]).integers(images, size=images), minlength=images)
-            return list(self._means(average(self.matches, weight=weight)[0], chosen).values())
-
-        return np.array([list(self._means(self._ap, chosen).values()), *in_parallel(replicate, range(samples))])
-
     def interval(
-        self, classes: Names | None = None, *, samples: int = 1000, level: float = 0.95, seed: int = 0
+        self,
+        classes: Names | None = None,
+        *,
+        score: float = 0.5,
+        samples: int = 1000,
+        level: float = 0.95,
+        seed: int = 0,
     ) -> dict[str, Interval]:
-        """Return percentile bootstrap intervals of `map` and `ap50`, from resampling the images."""
-        return _intervals(self._replicates(self._chosen(classes), samples, seed), level)
+        """Return bootstrap intervals of `map`, `ap50` and `recall`: the classes' mean recall above `score`."""
+        return bootstrap([self.matches], [], self._chosen(classes), score, samples, level, seed)
 
     def difference(
-        self, other: "Scores", classes: Names | None = None, *, samples: int = 1000, level: float = 0.95, seed: int = 0
+        self,
+        other: "Scores",
+        classes: Names | None = None,
+        *,
+        score: float = 0.5,
+        samples: int = 1000,
+        level: float = 0.95,
+        seed: int = 0,
     ) -> dict[str, Interval]:
-        """Return paired intervals of these scores minus another's: both are scored on the same resampled images."""
-        ours, theirs = self.matches, other.matches
-        if not (
-            ours.protocol == theirs.protocol
-            and ours.truth.images.id.equals(theirs.truth.images.id)
-            and np.array_equal(ours.counts, theirs.counts)
-        ):
-            raise InputError("Two sets of detections can be compared only on one truth, split and protocol.")
-        chosen = self._chosen(classes)
-        return _intervals(self._replicates(chosen, samples, seed) - other._replicates(chosen, samples, seed), level)
+        """Like `interval`, of these scores minus another's. Both are scored on the same resampled images."""
+        return mean_difference([self], [other], classes, score=score, samples=samples, level=level, seed=seed)
 
     def table(self, score: float = 0.5, precision: float | None = None) -> list[dict[str, Any]]:
         """Return a row for each class, with precision and recall above `score` and the chosen thresholds."""
@@ -267,6 +253,26 @@ class Scores:
         )
 
 
+def mean_difference(
+    ours: Sequence[Scores],
+    theirs: Sequence[Scores],
+    classes: Names | None = None,
+    *,
+    score: float = 0.5,
+    samples: int = 1000,
+    level: float = 0.95,
+    seed: int = 0,
+) -> dict[str, Interval]:
+    """Return paired intervals of the mean of some scores, such as a method's seeds, minus the mean of others.
+
+    The keys are those of `Scores.interval`. Only images are resampled: the intervals hold for these very runs.
+    """
+    if not (ours and theirs):
+        raise InputError("Give at least one set of scores on either side.")
+    first, second = ([scores.matches for scores in side] for side in (ours, theirs))
+    return bootstrap(first, second, ours[0]._chosen(classes), score, samples, level, seed)
+
+
 def plain(value: Any) -> Any:
     """Return results as JSON holds them: named tuples as objects, arrays as lists, and None for NaN."""
     if hasattr(value, "_asdict"):
@@ -278,16 +284,3 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return None if isinstance(value, float) and not np.isfinite(value) else value
-
-
-def _mean(values: np.ndarray) -> float:
-    values = values[values == values]
-    return float(values.sum() / len(values)) if len(values) else np.nan
-
-
-def _intervals(replicates: np.ndarray, level: float) -> dict[str, Interval]:
-    if not 0 < level < 1:
-        raise InputError(f"The level of an interval is {level:g}. Give a fraction between 0 and 1, such as 0.95.")
-    drawn = replicates[1:][~np.isnan(replicates[1:, 0])]  # a resampling may hold no box at all
-    ends = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=0) if len(drawn) else np.full((2, 2), np.nan)
-    return {key: Interval(float(replicates[0, at]), *ends[:, at].tolist()) for at, key in enumerate(("map", "ap50"))}

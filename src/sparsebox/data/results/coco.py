@@ -3,8 +3,9 @@
 import codecs
 import json
 import re
+import struct
 from collections.abc import Iterator
-from itertools import chain
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +44,12 @@ def read(path: Path) -> Detections:
         images: list[Listed] = []
         categories: list[Listed] = []
 
-    data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     try:
         try:
             # Records that are turned into columns while they are in the cache take half the time, and little memory.
-            pieces = list(map(_columns, map(msgspec.json.Decoder(list[Record], strict=False).decode, _pieces(data))))
+            pieces = list(map(_columns, map(msgspec.json.Decoder(list[Record], strict=False).decode, _pieces(path))))
         except msgspec.DecodeError:  # a fault, which needs its place in the whole file, or a cut inside a record
+            data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
             whole = msgspec.json.decode(data, type=list[Record] | Document, strict=False)
             if isinstance(whole, Document):
                 files: dict[Any, Any] = {image.id: image.file_name for image in whole.images}
@@ -65,29 +66,31 @@ def read(path: Path) -> Detections:
         ) from None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON in UTF-8: {error}. Write it again, with no NaN in it.") from None
-    del data
-    xyxy, score = (np.concatenate([piece[key] for piece in pieces]) for key in ("xyxy", "score"))
+    xyxy, score = (np.concatenate([np.frombuffer(piece[key]) for piece in pieces]) for key in ("bbox", "score"))
+    xyxy[2::4] += xyxy[0::4]
+    xyxy[3::4] += xyxy[1::4]
     images, classes = (_identities(pieces, key, path) for key in _KEYS)
-    return assemble(images, classes, xyxy, score, lambda row: f"{path}, record {row + 1}")
+    return assemble(images, classes, xyxy.reshape(-1, 4), score, lambda row: f"{path}, record {row + 1}")
 
 
-def _pieces(data: bytes) -> Iterator[bytes]:
+def _pieces(path: Path) -> Iterator[bytes]:
     """Cut a list of objects into shorter lists. A cut in a string or in a nested list leaves invalid JSON."""
-    view, start, opening = memoryview(data), 0, b""
-    while cut := _BETWEEN_RECORDS.search(data, start + _PIECE):
-        yield b"".join((opening, view[start : cut.start()], b"}]"))
-        start, opening = cut.end(), b"[{"
-    yield opening + view[start:]
+    with path.open("rb") as file:
+        parts = [file.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)]
+        while block := file.read(_PIECE):
+            if cut := _BETWEEN_RECORDS.search(block):
+                yield b"".join([*parts, block[: cut.start()], b"}]"])
+                parts = [b"[{", block[cut.end() :]]
+            else:
+                parts.append(block)
+    yield b"".join(parts)
 
 
 def _columns(records: list[Any]) -> dict[str, Any]:
-    count = len(records)
-    xyxy = np.fromiter(chain.from_iterable([record.bbox for record in records]), np.float64, 4 * count).reshape(-1, 4)
-    xyxy[:, 2] += xyxy[:, 0]
-    xyxy[:, 3] += xyxy[:, 1]
+    # `struct` unboxes numbers about twice as fast as NumPy or Arrow.
     return {
-        "xyxy": xyxy,
-        "score": np.fromiter([record.score for record in records], np.float64, count),
+        "bbox": b"".join(starmap(struct.Struct("4d").pack, [record.bbox for record in records])),
+        "score": struct.pack(f"{len(records)}d", *[record.score for record in records]),
         "image_id": _array([record.image_id for record in records]),
         "category_id": _array([record.category_id for record in records]),
         "file_name": _array([record.file_name for record in records]),
@@ -96,21 +99,22 @@ def _columns(records: list[Any]) -> dict[str, Any]:
 
 
 def _array(values: list[Any]) -> pa.Array:
+    """Return integers if all values are, else text."""
     if not values or (values[0] is None and values.count(None) == len(values)):
-        return pa.nulls(len(values))
+        return pa.nulls(len(values), pa.string())
     try:
-        return pa.array(values, pa.int64() if isinstance(values[0], int) else pa.string())
-    except (pa.ArrowException, OverflowError):  # numbers and text mixed, or a number past 64 bits
+        if isinstance(values[0], int):
+            return pa.array(np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64))
+        return pa.array(values, pa.string())
+    except (struct.error, pa.ArrowException):  # numbers and text mixed, or a number past 64 bits
         return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 
 def _identities(pieces: list[dict[str, Any]], key: str, path: Path) -> Keys:
     """Return the images or the classes. Names count only if every record has one."""
-    columns = []
-    for name in (key, _KEYS[key]):
-        numbers = all(piece[name].type == pa.int64() for piece in pieces)
-        columns.append(pa.chunked_array([piece[name] if numbers else piece[name].cast("string") for piece in pieces]))
-    ids, names = columns
+    chunks = [piece[key] for piece in pieces]
+    ids = pa.chunked_array(chunks if len({c.type for c in chunks}) == 1 else [c.cast("string") for c in chunks])
+    names = pa.chunked_array([piece[_KEYS[key]] for piece in pieces])
     if ids.null_count and names.null_count:
         row = ids.is_null().index(True).as_py()
         raise InputError(f"{path}, record {row + 1} has no {key}. Give every record {key} or {_KEYS[key]}.")

@@ -1,0 +1,73 @@
+"""Percentile intervals from resampling the images."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsebox.errors import InputError
+from sparsebox.evaluation.averaging import average, known_mean, mean_ap
+from sparsebox.evaluation.compiled import in_parallel
+from sparsebox.evaluation.matching import Matches
+
+_FIGURES = ("map", "ap50", "recall")
+
+
+class Interval(NamedTuple):
+    """An estimate and its bootstrap interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+def bootstrap(
+    ours: Sequence[Matches],
+    theirs: Sequence[Matches],
+    chosen: np.ndarray,
+    score: float,
+    samples: int,
+    level: float,
+    seed: int,
+) -> dict[str, Interval]:
+    """Return intervals of the mean figures of `ours`, less those of `theirs` if any. All see the same resamplings."""
+    if samples < 2:
+        raise InputError(f"--bootstrap is {samples}. Give the number of resamplings, such as 1000.")
+    if not 0 < level < 1:
+        raise InputError(f"The level of an interval is {level:g}. Give a fraction between 0 and 1, such as 0.95.")
+    if not all(_comparable(ours[0], other) for other in (*ours[1:], *theirs)):
+        raise InputError("Sets of detections can be compared only on one truth, split and protocol.")
+    images = len(ours[0].truth)
+
+    def estimate(weight: np.ndarray) -> np.ndarray:
+        means = [np.mean([_figures(one, chosen, score, weight) for one in side], 0) for side in (ours, theirs) if side]
+        return np.subtract.reduce(means)
+
+    def replicate(number: int) -> np.ndarray:
+        drawn = np.random.default_rng([seed, number]).integers(images, size=images)
+        return estimate(np.bincount(drawn, minlength=images))
+
+    values, drawn = estimate(np.ones(images, np.int64)), np.array(in_parallel(replicate, range(samples)))
+    drawn = drawn[~np.isnan(drawn[:, 0])]  # a resampling may hold no box at all
+    ends = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=0) if len(drawn) else np.full((2, 3), np.nan)
+    return dict(zip(_FIGURES, map(Interval, values.tolist(), *ends.tolist()), strict=True))
+
+
+def _comparable(a: Matches, b: Matches) -> bool:
+    return (
+        replace(a.protocol, areas=b.protocol.areas) == b.protocol  # only the first range is resampled
+        and a.truth.images.id.equals(b.truth.images.id)
+        and a.truth.classes.names == b.truth.classes.names
+        and np.array_equal(a.counts[:, 0], b.counts[:, 0])
+    )
+
+
+def _figures(matches: Matches, chosen: np.ndarray, score: float, weight: np.ndarray) -> list[float]:
+    """Return `_FIGURES` when each image counts `weight` times."""
+    means, boxes = mean_ap(matches, average(matches, weight=weight)[0], chosen), matches.truth.boxes
+    wanted = weight[boxes.image] * matches.counted[:, 0]
+    counts, hits = (
+        np.bincount(boxes.label, times, len(chosen))[chosen] for times in (wanted, wanted * (matches.found_at > score))
+    )
+    return [*means.values(), known_mean(hits[counts > 0] / counts[counts > 0])]
