@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import filelock
 import yaml
 
 from sparsebox.errors import InputError
@@ -74,9 +75,7 @@ def atomic(path: Path) -> Iterator[Path]:
         else:
             draft.replace(path)
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        draft.unlink(missing_ok=True)
+        _remove(draft)
 
 
 @contextmanager
@@ -97,6 +96,28 @@ def new_folder(path: Path) -> Iterator[Path]:
     with atomic(path) as draft:
         draft.mkdir()
         yield draft
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes out, and clear away the drafts of one that died. The system drops a dead one's lock."""
+    lock = filelock.FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another process is training in {folder}. Wait for it, or choose another --out.") from None
+    try:
+        for leftover in folder.glob(".partial-*"):
+            _remove(leftover)
+        yield
+    finally:
+        lock.release()
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
 
 
 def check_version(path: Path, found: object, known: int) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, get_args, get_origin
 
 from sparsebox.errors import InputError, unknown
 
+NOTHING = ("none", "null", "~", "")
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
@@ -45,14 +46,19 @@ class Typed:
                 raise InputError(unknown("setting", name, names))
 
 
+def spelled(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Accept names in any case, and spelled as flags."""
+    return {name.strip().lower().replace("-", "_"): value for name, value in values.items()}
+
+
 def _convert(value: Any, kind: Any, low: float, high: float) -> Any:
     """Return `value` as a `kind`, or raise a ValueError that says what is wanted."""
     origin, arguments = get_origin(kind), get_args(kind)
-    if origin is dict:
+    if kind is Any:
         return value
     text = str(value).strip()
     if origin is UnionType:
-        return None if text.lower() in ("none", "null", "~", "") else _convert(value, arguments[0], low, high)
+        return None if text.lower() in NOTHING else _convert(value, arguments[0], low, high)
     if origin is Literal:
         if text.lower() not in arguments:
             raise ValueError(f"one of {', '.join(arguments)}")
@@ -60,7 +66,7 @@ def _convert(value: Any, kind: Any, low: float, high: float) -> Any:
     if origin is tuple:
         items = value if isinstance(value, list | tuple) else text.strip("[]()").split(",")
         if not items or (arguments[-1] is not ... and len(items) != len(arguments)):
-            raise ValueError("a list of numbers" if arguments[-1] is ... else f"a list of {len(arguments)} numbers")
+            raise ValueError("a list" if arguments[-1] is ... else f"a list of {len(arguments)} numbers")
         return tuple(_convert(item, arguments[0], low, high) for item in items)
     try:
         converted = _TRUTH[text.lower()] if kind is bool else kind(text)

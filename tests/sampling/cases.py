@@ -28,3 +28,8 @@ def random_targets(images, boxes, classes):
         torch.zeros(images, boxes, dtype=torch.bool),
         torch.randint(4, (images, classes), dtype=torch.uint8),
     )
+
+
+def plain_iou(a, b):
+    shared = max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
+    return shared and shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)

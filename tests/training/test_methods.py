@@ -6,8 +6,8 @@ import torch
 
 from sparsebox import InputError, State, load, sparsify
 from sparsebox.data import Classes, Coverage, Labels
-from sparsebox.training.methods import choose_rules
-from sparsebox.training.parts import parts_matrix
+from sparsebox.data.parts_map import parts_matrix
+from sparsebox.training.methods import choose_rules, with_parts
 from sparsebox.training.settings import Settings
 
 PARTS = {"car": ["wheel"]}
@@ -43,7 +43,7 @@ def test_baseline_has_no_rules_whatever_the_gaps(scenes):
 @pytest.mark.parametrize(
     ("parts", "message"),
     [
-        ({}, "needs a parts map"),
+        ({"car": []}, "names no part"),
         ({"car": ["wheels"]}, "no class 'wheels'. Did you mean 'wheel'"),
         ({"Car": ["wheel"]}, "no class 'Car'. Did you mean 'car'"),
         (PARTS, r"can never fire: every part \(wheel\) is verified.*--incomplete"),
@@ -52,6 +52,13 @@ def test_baseline_has_no_rules_whatever_the_gaps(scenes):
 def test_a_parts_map_that_can_never_fire_is_refused(scenes, parts, message):
     with pytest.raises(InputError, match=message):
         rules(scenes, method="part-aware", parts=parts)
+
+
+def test_without_a_map_part_aware_uses_the_proposal_and_prints_it(scenes, caplog):
+    assert with_parts(scenes, Settings(method="part-aware")).parts["house"] and "- door  # included 100%" in caplog.text
+    assert with_parts(scenes, Settings()).parts == {}
+    with pytest.raises(InputError, match="needs a parts map"):
+        with_parts(scenes.split("val"), Settings(method="part-aware"))
 
 
 def test_a_subject_without_boxes_is_refused(scenes):

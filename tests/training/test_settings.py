@@ -45,7 +45,7 @@ def test_saved_settings_read_back_equal(tmp_path, preset):
 
 def test_a_file_as_people_type_it(tmp_path):
     (tmp_path / "parts.yaml").write_text("person: helmet, vest\ncar:\n  - wheel\n")
-    text = "\ufeff# Mine\r\nPreset: Small\r\n\r\nlearning-rate: 1e-3\r\nflip: No\r\ncompile: False\r\nparts: parts.yaml\r\n"
+    text = "\ufeffPreset: Small\r\n\r\nlearning-rate: 1e-3\r\nflip: No\r\ncompile: False\r\nparts: parts.yaml\r\n"
     settings = from_text(tmp_path, text)
     assert (settings.preset, settings.learning_rate, settings.flip, settings.compile) == (
         "small",

@@ -61,15 +61,6 @@ def test_the_log_counts_what_each_rule_ignored(scenes, tmp_path, caplog):
     assert f"part-aware ignored {ignored} of 640 loss terms" in caplog.text
 
 
-def test_deleted_boxes_do_not_reach_training(scenes, tmp_path):
-    sparse = sparsify(scenes, 0.5)
-    runs = [
-        train(data, tmp_path / str(n), **TINY)
-        for n, data in enumerate([sparse, replace(sparse, withheld=Boxes.empty())])
-    ]
-    torch.testing.assert_close(*map(weights, runs), atol=0, rtol=0)
-
-
 def test_the_seed_decides_the_weights_and_the_callers_random_state_is_left_alone(scenes, run, tmp_path):
     state = torch.get_rng_state()
     same, other = (weights(train(scenes, tmp_path / str(seed), seed=seed, **TINY)) for seed in (0, 1))

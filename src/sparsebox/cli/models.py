@@ -7,6 +7,7 @@ import typer
 
 from sparsebox.cli.options import Data, Split, print_table, reads_data
 from sparsebox.errors import InputError
+from sparsebox.typed import spelled
 
 app = typer.Typer()
 
@@ -16,6 +17,26 @@ Device = Annotated[
 Precision = Annotated[
     str | None, typer.Option(metavar="NAME", help="float32, bfloat16 or float16. Default: chosen from the hardware.")
 ]
+Parts = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="YAML lines like `person: [helmet, vest]`, or open-images for the paper's map."),
+]
+MoreSettings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any other setting. May be repeated.")
+]
+
+
+def chosen_settings(more: list[str] | None, **flags: Any) -> dict[str, Any]:
+    """Return the settings of `--set`, and those of the flags that were given."""
+    from sparsebox.training.settings import Settings
+
+    pairs = [text.partition("=") for text in more or []]
+    for name, equals, _ in pairs:
+        if not equals:
+            raise InputError(f"--set takes NAME=VALUE, such as rois=256, but got {name!r}.")
+    others = spelled({name: value for name, _, value in pairs})
+    Settings.check_names(others)
+    return others | {name: value for name, value in flags.items() if value is not None}
 
 
 @app.command()
@@ -44,10 +65,17 @@ def train(
     split: Split = None,
     val: Annotated[Path | None, typer.Option(metavar="DATA", help="Validate on this. Default: the val split.")] = None,
     method: Annotated[
-        str | None, typer.Option(metavar="NAME", help="auto (the default), baseline, part-aware or federated.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="auto (the default), baseline, part-aware, federated, pseudo-label, soft-sampling, oracle-ignore "
+            "or oracle-positive. Join names with commas to combine them.",
+        ),
     ] = None,
-    parts: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="YAML lines like `person: [helmet, vest]`.")
+    parts: Parts = None,
+    teacher: Annotated[
+        Path | None,
+        typer.Option(metavar="RUN_OR_FILE", help="For pseudo-label: a run, or detections. Default: trained first."),
     ] = None,
     preset: Annotated[
         str | None,
@@ -67,9 +95,7 @@ def train(
     seed: Annotated[int | None, typer.Option(metavar="N", help="Seed of every random choice. Default: 0.")] = None,
     device: Device = None,
     precision: Precision = None,
-    more: Annotated[
-        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any other setting. May be repeated.")
-    ] = None,
+    more: MoreSettings = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run from its checkpoint.")] = False,
     **reading: Any,
 ) -> None:
@@ -77,19 +103,12 @@ def train(
 
     Example: sparsebox train my-data --out runs/first
     """
-    from sparsebox.training.settings import Settings
     from sparsebox.training.train import train
 
-    pairs = [text.partition("=") for text in more or []]
-    for name, equals, _ in pairs:
-        if not equals:
-            raise InputError(f"--set takes NAME=VALUE, such as rois=256, but got {name!r}.")
-    others = {name.strip().lower().replace("-", "_"): value for name, _, value in pairs}
-    Settings.check_names(others)
     flags = {"method": method, "parts": parts, "preset": preset, "epochs": epochs, "steps": steps, "seed": seed}
     flags |= {"batch_size": batch_size, "backbone": backbone, "weights": weights, "device": device}
-    given = {name: value for name, value in (flags | {"precision": precision}).items() if value is not None}
-    train(data, out, split=split, val=val, settings=settings, resume=resume, **(others | given), **reading)
+    given = chosen_settings(more, **flags, precision=precision, teacher=teacher)
+    train(data, out, split=split, val=val, settings=settings, resume=resume, **given, **reading)
 
 
 @app.command()

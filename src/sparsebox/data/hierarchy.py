@@ -15,7 +15,7 @@ def expand_labels(dataset: Dataset) -> Dataset:
     stated, ancestors = dataset.stated, dataset.classes.ancestors
     present = stated[(stated.state == State.COMPLETE) | (stated.state == State.PARTIAL)]
     absent = stated[stated.state == State.ABSENT]
-    labels = [stated[stated.state == State.UNKNOWN], _copies(present, ancestors), _copies(absent, ancestors.T)]
+    labels = [stated[stated.state == State.UNKNOWN], copies(present, ancestors), copies(absent, ancestors.T)]
     return replace(dataset, labels=Labels.concat(labels))
 
 
@@ -23,10 +23,10 @@ def expand(dataset: Dataset) -> Dataset:
     """Expand the labels, and copy each box once to each ancestor of its class."""
     if not dataset.classes.parents:
         return dataset
-    return replace(expand_labels(dataset), boxes=_copies(dataset.boxes, dataset.classes.ancestors))
+    return replace(expand_labels(dataset), boxes=copies(dataset.boxes, dataset.classes.ancestors))
 
 
-def _copies(table: Rows, related: np.ndarray) -> Rows:
+def copies(table: Rows, related: np.ndarray) -> Rows:
     """Repeat each row for its own class and for every class that `related[label]` marks."""
     owner, relative = np.nonzero(related | np.eye(len(related), dtype=bool))
     counts = np.bincount(owner, minlength=len(related))

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from PIL import Image
+from torch import Tensor
 
 from sparsebox.data.images import read_image, to_rgb
 from sparsebox.errors import InputError
@@ -51,6 +53,10 @@ class Prepared(NamedTuple):
     pixels: np.ndarray
     size: tuple[int, int]
 
+    def restore(self, boxes: np.ndarray) -> np.ndarray:
+        """Return boxes in the pixels of the original image."""
+        return (boxes / np.tile(self.pixels.shape[1::-1], 2) * np.tile(self.size[::-1], 2)).astype(np.float32)
+
 
 class Model:
     """A detector with its preprocessing."""
@@ -71,6 +77,14 @@ class Model:
     def __call__(self, image: Picture, min_score: float = MIN_SCORE, max_detections: int | None = None) -> Prediction:
         """Detect objects in a file, a PIL image, or an `(H, W, 3)` RGB or `(H, W)` grey array of bytes."""
         return self._detect([self.prepare(_pixels(image))], min_score, max_detections)[0]
+
+    def proposals(self, image: Picture, count: int) -> Tensor:
+        """Return the `(count, 4)` regions that the box head would judge, in the image's pixels. Zeros are padding."""
+        prepared = self.prepare(_pixels(image))
+        batch, sizes = stack([prepared.pixels], _canvas(prepared))
+        with autocast(self.device, self.precision):
+            boxes = self.detector.proposals(batch.to(self.device), sizes.to(self.device), count)[0]
+        return torch.from_numpy(prepared.restore(boxes.cpu().numpy()))
 
     def prepare(self, image: np.ndarray) -> Prepared:
         """Resize RGB bytes for `stream`. Safe to call from several threads."""
@@ -108,9 +122,8 @@ class Model:
         predictions = []
         for image, boxes, scores, labels in zip(images, *(tensor.cpu().numpy() for tensor in found), strict=True):
             kept = (scores >= min_score) & (scores > 0)
-            corners = boxes[kept] / np.tile(image.pixels.shape[1::-1], 2) * np.tile(image.size[::-1], 2)
             names = [self.class_names[label] for label in labels[kept]]
-            predictions.append(Prediction(corners.astype(np.float32), scores[kept], labels[kept], names, image.size))
+            predictions.append(Prediction(image.restore(boxes[kept]), scores[kept], labels[kept], names, image.size))
         return predictions
 
 

@@ -13,8 +13,8 @@ from sparsebox.data import Classes
 from sparsebox.errors import InputError
 from sparsebox.files import atomic, check_version
 from sparsebox.models import Architecture, Detector
+from sparsebox.run_files import MODEL, RECORD
 
-MODEL_NAME = "model.safetensors"
 FORMAT_VERSION = 1
 
 
@@ -55,9 +55,9 @@ def read_model(path: Path) -> Detector:
 
 
 def _model_path(path: Path) -> Path:
-    file = path / MODEL_NAME if path.is_dir() else path
+    file = path / MODEL if path.is_dir() else path
     if file.is_file():
         return file
-    if (path / "run.json").is_file():
+    if (path / RECORD).is_file():
         raise InputError(f"{path} has not finished training. Repeat its `train` command with --resume.")
-    raise InputError(f"{file} does not exist. Give a folder that `train` wrote, or its {MODEL_NAME}.")
+    raise InputError(f"{file} does not exist. Give a folder that `train` wrote, or its {MODEL}.")

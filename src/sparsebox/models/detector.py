@@ -21,7 +21,7 @@ from sparsebox.ops.compilation import stage
 from sparsebox.sampling import Rule, Targets, sigmoid_loss
 from sparsebox.sampling.deltas import encode
 from sparsebox.sampling.loss import box_loss
-from sparsebox.sampling.matching import Sample, positives, sample_anchors, sample_proposals
+from sparsebox.sampling.matching import Sample, positives, relabel, sample_anchors, sample_proposals
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Detector(nn.Module):
     def forward(
         self, images: Tensor, sizes: Tensor, targets: Targets, sampling: Sampling, generator: torch.Generator
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """Return the four losses, and counts of the head's loss terms: `all`, and those that each rule ignored."""
+        """Return the four losses, and counts of the head's loss terms: `all`, and the weight that each rule removed."""
         cells = self._grid(images)
         table, outputs = self._features(images)
 
@@ -85,6 +85,11 @@ class Detector(nn.Module):
         bins, _ = gather(table, *pooling_taps(cells.layout, proposals, min(self.architecture.anchor_scales)))
         return self.head.detections(bins, proposals, sizes, count)
 
+    @torch.no_grad()
+    def proposals(self, images: Tensor, sizes: Tensor, count: int) -> Tensor:
+        """Return each image's best `count` proposals, padded with empty boxes."""
+        return propose(self._features(images)[1], self._grid(images).anchors, sizes, count)
+
     def _grid(self, images: Tensor) -> Grid:
         return grid(*images.shape[2:], self.architecture.anchor_scales, self.architecture.anchor_ratios, images.device)
 
@@ -103,13 +108,16 @@ class Detector(nn.Module):
         """Match, sample, label and weigh the proposals."""
         rois = sample_proposals(proposals, targets, keys, sampling.rois)
         positive = positives(rois, targets, self.implied)  # (B, R, K)
+        if targets.extra is not None:
+            rois, gained = relabel(rois, targets.extra, self.implied)
+            positive = positive | gained
         negative = ~positive & rois.valid[..., None]
         weights = torch.ones_like(positive, dtype=torch.float32)
         counts = {"all": rois.valid.sum() * positive.shape[2]}
         for name, rule in sampling.rules.items():
             weight = rule(rois.boxes, targets)
             weights = weights * weight
-            counts[name] = (negative & (weight == 0)).sum()
+            counts[name] = (negative * (1 - weight)).sum()
         return rois, pooling_taps(layout, rois.boxes, min(self.architecture.anchor_scales)), positive, weights, counts
 
     @stage(per_shape=False)

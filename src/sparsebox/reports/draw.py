@@ -29,26 +29,31 @@ def text_size(picture: np.ndarray) -> int:
 def draw_boxes(
     image_rgb: np.ndarray,
     xyxy: np.ndarray,
-    labels: np.ndarray,
-    names: Sequence[str],
+    labels: np.ndarray | None = None,
+    names: Sequence[str] = (),
     scores: np.ndarray | None = None,
     notes: Sequence[str] | None = None,
+    colours: Sequence[Colour] | None = None,
 ) -> np.ndarray:
     """Return a copy of an image with named boxes. One shorter than `MIN_EDGE` is enlarged a whole number of times.
 
     Args:
         xyxy: `(M, 4)` corners in the pixels of `image_rgb`.
-        labels: `(M,)` indices into `names`.
+        labels: `(M,)` indices into `names`. Without them, the boxes are thin and bare.
         scores: `(M,)` numbers to print after the names.
         notes: A further word for each box, or an empty string.
+        colours: Each box's colour, in place of its class's.
     """
     zoom = -(-MIN_EDGE // max(image_rgb.shape[:2]))
     picture = cv2.resize(np.ascontiguousarray(image_rgb), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
     (height, width), size = picture.shape[:2], text_size(picture)
     corners = (np.asarray(xyxy, float).reshape(-1, 4) * zoom).round().clip(0, [width - 1, height - 1] * 2).astype(int)
-    colours = [class_colour(int(label)) for label in labels]
+    if colours is None:
+        colours = [class_colour(int(label)) for label in ([0] * len(corners) if labels is None else labels)]
     for box, colour in zip(corners.tolist(), colours, strict=True):
-        cv2.rectangle(picture, box[:2], box[2:], colour, max(2, size // 7))
+        cv2.rectangle(picture, box[:2], box[2:], colour, max(1, size // 14) if labels is None else max(2, size // 7))
+    if labels is None:
+        return picture
 
     # Small boxes choose first, since they have the fewest places for a label.
     taken = np.zeros_like(corners)

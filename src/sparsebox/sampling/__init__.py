@@ -1,10 +1,20 @@
 """Matching, sampling, the rules and the loss, on plain tensors. Nothing here knows our detector.
 
-Shape letters: B images, M padded boxes, R proposals or anchors, K classes.
+Shape letters: B images, M padded boxes, Q a teacher's padded boxes, R proposals or anchors, K classes.
 """
 
 from sparsebox.sampling.loss import sigmoid_loss
-from sparsebox.sampling.rules import Federated, PartAware, Rule, Subclasses
-from sparsebox.sampling.targets import Targets
+from sparsebox.sampling.rules import Federated, IgnoreExtra, PartAware, Rule, SoftSampling, Subclasses
+from sparsebox.sampling.targets import Extra, Targets
 
-__all__ = ["Federated", "PartAware", "Rule", "Subclasses", "Targets", "sigmoid_loss"]
+__all__ = [
+    "Extra",
+    "Federated",
+    "IgnoreExtra",
+    "PartAware",
+    "Rule",
+    "SoftSampling",
+    "Subclasses",
+    "Targets",
+    "sigmoid_loss",
+]

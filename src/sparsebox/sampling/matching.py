@@ -7,10 +7,11 @@ from torch import Tensor
 
 from sparsebox.boxes import aiou, area, iou
 from sparsebox.ops.compilation import stage
-from sparsebox.sampling.targets import Targets
+from sparsebox.sampling.targets import Extra, Targets, spread
 
 ANCHOR_FOREGROUND_IOU, ANCHOR_BACKGROUND_IOU, ANCHOR_FOREGROUND_SHARE = 0.7, 0.3, 0.5
 FOREGROUND_IOU, FOREGROUND_SHARE = 0.5, 0.25
+EXTRA_IOU = 0.5  # Algorithm 2, line 10, and the oracles
 REGION_SHARE = 0.5  # a candidate with more of its area in a crowd or ignore region is not background
 BOXES_AT_ONCE = 32  # bounds the anchors x boxes overlaps that are in memory, however crowded an image is
 
@@ -115,8 +116,24 @@ def positives(sample: Sample, targets: Targets, implied: Tensor) -> Tensor:
 
     Where one box was drawn once for each of several classes, all of them are positive.
     """
-    same = (sample.matched[:, :, None] == targets.objects()[:, None]).all(-1)
-    return targets.spread(same & sample.foreground[..., None], implied)
+    return _classes_of(sample.matched, sample.foreground, targets.objects(), targets.labels, implied)
+
+
+def relabel(sample: Sample, extra: Extra, implied: Tensor) -> tuple[Sample, Tensor]:
+    """Make foreground of the sampled background on a teacher's positive boxes, and return its positive targets too.
+
+    Sampling is over by now, so these boxes do not steer it. A proposal on a true box keeps that box.
+    """
+    boxes = extra.boxes * extra.positive[..., None]
+    best, which = iou(sample.boxes, boxes).max(2)
+    gained = (best > EXTRA_IOU) & sample.valid & ~sample.foreground
+    matched = torch.where(gained[..., None], take(boxes, which), sample.matched)
+    relabelled = sample._replace(matched=matched, foreground=sample.foreground | gained)
+    return relabelled, _classes_of(matched, gained, boxes, extra.labels, implied)
+
+
+def _classes_of(matched: Tensor, chosen: Tensor, boxes: Tensor, labels: Tensor, implied: Tensor) -> Tensor:
+    return spread((matched[:, :, None] == boxes[:, None]).all(-1) & chosen[..., None], labels, implied)
 
 
 def _in_region(candidates: Tensor, boxes: Tensor, regions: Tensor) -> Tensor:

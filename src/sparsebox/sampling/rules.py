@@ -9,8 +9,8 @@ from torch import Tensor
 
 from sparsebox.boxes import aiou, iou
 from sparsebox.data import Coverage
-from sparsebox.sampling.matching import FOREGROUND_IOU
-from sparsebox.sampling.targets import Targets
+from sparsebox.sampling.matching import EXTRA_IOU, FOREGROUND_IOU
+from sparsebox.sampling.targets import Targets, spread
 
 
 class Rule(Protocol):
@@ -32,8 +32,44 @@ class PartAware:
     tau: float = 0.8
 
     def __call__(self, proposals: Tensor, targets: Targets) -> Tensor:
-        parts = targets.spread(aiou(proposals, targets.boxes) > self.tau, self.parts)
+        parts = spread(aiou(proposals, targets.boxes) > self.tau, targets.labels, self.parts)
         return (~(parts & targets.unverified()[:, None])).float()
+
+
+@dataclass(frozen=True, eq=False)
+class IgnoreExtra:
+    """Algorithm 2, lines 8 to 11: a proposal on one of `targets.extra` gives no loss for that box's class.
+
+    Attributes:
+        implied: With a hierarchy, `(K, K)` booleans whose row `c` marks `c` and its ancestors.
+    """
+
+    implied: Tensor | None = None
+
+    def __call__(self, proposals: Tensor, targets: Targets) -> Tensor:
+        if targets.extra is None:
+            return proposals.new_ones(1, 1, 1)
+        implied = self.implied
+        if implied is None:
+            implied = torch.eye(targets.states.shape[1], dtype=torch.bool, device=proposals.device)
+        return (~spread(iou(proposals, targets.extra.boxes) > EXTRA_IOU, targets.extra.labels, implied)).float()
+
+
+@dataclass(frozen=True)
+class SoftSampling:
+    """Overlap-based soft sampling (Wu et al., 2018): background counts for less the further it is from every box.
+
+    A background proposal whose best IoU with a box is `o` weighs `a + (1 - a) exp(-b exp(-c o))`.
+    """
+
+    a: float = 0.25
+    b: float = 50
+    c: float = 20
+
+    def __call__(self, proposals: Tensor, targets: Targets) -> Tensor:
+        overlap = iou(proposals, targets.objects()).amax(2, keepdim=True)
+        weight = self.a + (1 - self.a) * (-self.b * (-self.c * overlap).exp()).exp()
+        return torch.where(overlap >= FOREGROUND_IOU, 1.0, weight)
 
 
 class Federated:
@@ -62,4 +98,5 @@ class Subclasses:
     descendants: Tensor
 
     def __call__(self, proposals: Tensor, targets: Targets) -> Tensor:
-        return (~targets.spread(iou(proposals, targets.objects()) >= FOREGROUND_IOU, self.descendants)).float()
+        on_box = iou(proposals, targets.objects()) >= FOREGROUND_IOU
+        return (~spread(on_box, targets.labels, self.descendants)).float()

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from sparsebox.boxes import area
 from sparsebox.console import log
-from sparsebox.data import Dataset, Labels, State
+from sparsebox.data import Boxes, Dataset, Labels, State
 from sparsebox.data.hierarchy import expand_labels
 from sparsebox.data.images import read_image
 from sparsebox.data.load import Data, Reading, load
 from sparsebox.data.sizes import with_sizes
+from sparsebox.sampling import Extra
 
 
 class Example(NamedTuple):
@@ -26,6 +27,7 @@ class Example(NamedTuple):
         states: `(K,)` values of `State`.
         regions: `(M,)` booleans that mark crowds, groups and ignore regions.
         coverage: `(K,)` values of `Coverage`.
+        extra: A teacher's boxes for this image, if there is a teacher.
     """
 
     image: Tensor
@@ -34,6 +36,7 @@ class Example(NamedTuple):
     states: Tensor
     regions: Tensor
     coverage: Tensor
+    extra: Extra | None = None
 
 
 class DetectionDataset(torch.utils.data.Dataset[Example]):
@@ -53,6 +56,11 @@ class DetectionDataset(torch.utils.data.Dataset[Example]):
         whole = load(data, **reading)
         self.data = _learnable(with_sizes(whole.select(whole.training_rows(split))))
         self.data.stated  # noqa: B018 (built now, so that loader workers share it)
+        self._extra: Dataset | None = None
+
+    def teach(self, boxes: Boxes) -> None:
+        """Add a teacher's boxes, indexed like `data`, to the examples. Those not flagged `ignore` are positive."""
+        self._extra = replace(self.data, boxes=_clipped(boxes, self.data))
 
     def __len__(self) -> int:
         return len(self.data)
@@ -60,26 +68,34 @@ class DetectionDataset(torch.utils.data.Dataset[Example]):
     def __getitem__(self, index: int) -> Example:
         index = range(len(self))[index]
         boxes = self.data.boxes_of(index)
+        extra = None if self._extra is None else self._extra.boxes_of(index)
         image = read_image(self.data.path(index), tuple(self.data.images.size[index].tolist()))
         return Example(
             torch.from_numpy(image.copy()).permute(2, 0, 1),
-            torch.tensor(boxes.xyxy, dtype=torch.float32),
-            torch.tensor(boxes.label, dtype=torch.long),
+            *_tensors(boxes),
             torch.from_numpy(self.data.states_of(index)),
             torch.from_numpy(boxes.crowd | boxes.ignore),
             torch.tensor(self.data.coverage[self.data.images.source[index]]),
+            None if extra is None else Extra(*_tensors(extra), torch.from_numpy(~extra.ignore)),
         )
 
 
+def _tensors(boxes: Boxes) -> tuple[Tensor, Tensor]:
+    return torch.tensor(boxes.xyxy, dtype=torch.float32), torch.tensor(boxes.label, dtype=torch.long)
+
+
+def _clipped(boxes: Boxes, dataset: Dataset) -> Boxes:
+    return replace(boxes, xyxy=boxes.xyxy.clip(0, np.tile(dataset.images.size[:, ::-1], 2)[boxes.image]))
+
+
 def _learnable(dataset: Dataset) -> Dataset:
-    boxes, stated = dataset.boxes, dataset.stated
-    xyxy = boxes.xyxy.clip(0, np.tile(dataset.images.size[:, ::-1], 2)[boxes.image])
-    empty = ~(area(xyxy) > 0)
+    boxes, stated, clipped = dataset.boxes, dataset.stated, _clipped(dataset.boxes, dataset)
+    empty = ~(area(clipped.xyxy) > 0)
     if empty.any():
         first = empty.argmax()
         place = f"{dataset.path(boxes.image[first])}, {dataset.classes.names[boxes.label[first]]}"
         log.warning(f"Left out {empty.sum():,} boxes with no area in their image, first {place} {boxes.xyxy[first]}.")
-    dataset = replace(dataset, boxes=replace(boxes, xyxy=xyxy)[~empty], labels=Labels.empty())
+    dataset = replace(dataset, boxes=clipped[~empty], labels=Labels.empty())
     boxed = expand_labels(dataset).stated
     has_box = np.isin(dataset.cells(stated.image, stated.label), dataset.cells(boxed.image, boxed.label))
     states = np.where((stated.state == State.COMPLETE) & ~has_box, State.PARTIAL, stated.state)

@@ -9,6 +9,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from sparsebox.console import log
 from sparsebox.evaluation import Scores
+from sparsebox.run_files import LOG
 
 
 class Journal:
@@ -25,7 +26,7 @@ class Journal:
         self._losses: list[dict[str, float]] = []
         self._terms: Counter[str] = Counter()
         self._board = SummaryWriter(folder / "tensorboard", purge_step=self.step + 1)
-        self._file = (folder / "log.jsonl").open("w", encoding="utf-8", buffering=1)
+        self._file = (folder / LOG).open("w", encoding="utf-8", buffering=1)
         self._file.writelines(json.dumps(entry) + "\n" for entry in self.entries)
 
     def add(self, losses: dict[str, float], terms: dict[str, int]) -> None:

@@ -10,7 +10,7 @@ from torch import Tensor
 from sparsebox.data import Dataset
 from sparsebox.errors import InputError
 from sparsebox.inference.pixels import stack
-from sparsebox.sampling import Targets
+from sparsebox.sampling import Extra, Targets
 from sparsebox.training.augment import Augmentation
 from sparsebox.training.examples import DetectionDataset, Example
 from sparsebox.training.plan import Order, Plan
@@ -107,19 +107,14 @@ class _Batches(torch.utils.data.Dataset[Batch | InputError]):
         except InputError as error:
             return error  # Raised in a worker, it would reach the user wrapped in a traceback.
         images, sizes = stack([example.image.permute(1, 2, 0).numpy() for example in examples], order.canvas)
-        return Batch(images, sizes, _padded(examples, self.box_step), torch.from_numpy(order.images))
+        return Batch(images, sizes, targets_of(examples, self.box_step), torch.from_numpy(order.images))
 
 
-def _padded(examples: list[Example], step: int) -> Targets:
-    length = -(-max(1, *(len(example.boxes) for example in examples)) // step) * step
-    boxes = torch.zeros(len(examples), length, 4)
-    labels = torch.full(boxes.shape[:2], -1)
-    regions = torch.zeros(boxes.shape[:2], dtype=torch.bool)
-    for row, example in enumerate(examples):
-        own = row, slice(len(example.boxes))
-        boxes[own], labels[own], regions[own] = example.boxes, example.labels, example.regions
-    states = torch.stack([example.states for example in examples])
-    return Targets(boxes, labels, states, regions, torch.stack([example.coverage for example in examples]))
+def targets_of(examples: list[Example], step: int = 1) -> Targets:
+    """Stack the targets of some examples, with boxes padded to a multiple of `step`."""
+    _, boxes, labels, states, regions, coverage, extra = zip(*examples, strict=True)
+    targets = Targets.of(boxes, labels, states, regions, coverage, step)
+    return targets if extra[0] is None else targets._replace(extra=Extra.of(extra, step))
 
 
 def _repeat_factors(dataset: Dataset, threshold: float) -> np.ndarray:

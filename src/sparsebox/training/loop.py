@@ -1,11 +1,7 @@
 """The training loop."""
 
 import math
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
@@ -17,6 +13,7 @@ from sparsebox.errors import TrainingError, listing
 from sparsebox.evaluation import Scores, evaluate
 from sparsebox.inference.detect import detect
 from sparsebox.inference.model import Model
+from sparsebox.training.interrupts import stop_requests
 from sparsebox.training.journal import Journal
 from sparsebox.training.learner import Learner
 from sparsebox.training.loader import DetectionLoader
@@ -45,7 +42,7 @@ def fit(
     began = saved = time.monotonic()
 
     loader.seek(first, steps)
-    with progress() as bar, _stop_requests() as stop:
+    with progress() as bar, stop_requests() as stop:
         task = bar.add_task("Training", total=steps, completed=first)
         for step, batch in enumerate(loader, first + 1):
             unread.append(_Step(batch.indices, *learner.step(batch, step - 1, steps)))
@@ -89,31 +86,8 @@ def _read(steps: list[_Step], journal: Journal, dataset: Dataset) -> None:
             terms = ", ".join(f"{name} {value:.3g}" for name, value in losses.items())
             images = _names(dataset, step.images)
             raise TrainingError(f"The loss is not finite at step {journal.step + 1} ({terms}), on {images}. {_REMEDY}")
-        journal.add(losses, {name: int(next(values)) for name in step.terms})
+        journal.add(losses, {name: round(next(values)) for name in step.terms})
 
 
 def _names(dataset: Dataset, images: Tensor) -> str:
     return listing((dataset.path(image) for image in images.tolist()), len(images))
-
-
-@contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C or SIGTERM into an event, so that the loop can save. A second acts as usual."""
-    stop = threading.Event()
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    usual = {number: signal.getsignal(number) for number in signals}
-
-    def restore() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
-
-    def request(*_: object) -> None:
-        stop.set()
-        restore()
-
-    for number in usual:
-        signal.signal(number, request)
-    try:
-        yield stop
-    finally:
-        restore()

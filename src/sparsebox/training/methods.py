@@ -1,37 +1,61 @@
 """Each method as a choice of rules."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
 from sparsebox.console import log
 from sparsebox.data import Coverage, Dataset, State
+from sparsebox.data.parts_map import OPEN_IMAGES, open_images_parts, parts_matrix
+from sparsebox.data.relations import parts as measure_parts
 from sparsebox.errors import InputError, listing
-from sparsebox.sampling import Federated, PartAware, Rule, Subclasses
-from sparsebox.training.parts import parts_matrix
-from sparsebox.training.settings import Settings
+from sparsebox.sampling import Federated, IgnoreExtra, PartAware, Rule, SoftSampling, Subclasses
+from sparsebox.training.settings import TEACHERS, Settings
+
+
+def with_parts(dataset: Dataset, settings: Settings) -> Settings:
+    """Write out the built-in parts map for these classes, or propose a map where part-aware sampling has none."""
+    if settings.parts == OPEN_IMAGES:
+        return replace(settings, parts=open_images_parts(dataset.classes))
+    if settings.parts or "part-aware" not in settings.methods:
+        return settings
+    relations = measure_parts(dataset, tau=settings.tau)
+    if not relations.proposal:
+        raise InputError(
+            "Part-aware sampling needs a parts map, and no class here lies inside another often enough to propose "
+            "one (`sparsebox parts` shows the figures). Give --parts FILE, with lines like `person: [helmet]`."
+        )
+    log.info(f"No --parts was given, so this proposal from the training boxes is used:\n{relations.as_yaml().rstrip()}")
+    return replace(settings, parts=relations.proposal)
 
 
 def choose_rules(dataset: Dataset, settings: Settings, device: torch.device) -> dict[str, Rule]:
     """Return the rules of the chosen method for this data, by name, and say what they are."""
-    method, parts = settings.method, parts_matrix(settings.parts, dataset.classes)
+    methods, parts = settings.methods, parts_matrix(settings.parts, dataset.classes)
+    auto, ancestors = "auto" in methods, torch.from_numpy(dataset.classes.ancestors).to(device)
     rules: dict[str, Rule] = {}
-    if method == "federated":
+    if "federated" in methods:
         rules["federated"] = Federated()
         _warn_without_negatives(dataset)
-    if method == "auto" and (causes := _federated_causes(dataset)):
+    elif auto and (causes := _federated_causes(dataset)):
         rules["federated"] = Federated(causes)
-    if method == "part-aware" or (method == "auto" and settings.parts):
+    if "part-aware" in methods or (auto and settings.parts):
         _check_fires(dataset, parts, settings)
         rules["part-aware"] = PartAware(torch.from_numpy(parts).to(device), settings.tau)
     elif settings.parts:
-        log.info(f"The {method} method does not use the parts map.")
+        log.info(f"The {settings.method} method does not use the parts map.")
+    if "soft-sampling" in methods:
+        rules["soft-sampling"] = SoftSampling()
+    for teacher in methods.intersection(TEACHERS):
+        rules[teacher] = IgnoreExtra(ancestors | torch.eye(len(ancestors), dtype=torch.bool, device=device))
 
     name = " and ".join(rules) or "baseline"
-    log.info(f"Method: {name}" + (" (chosen by auto)" if method == "auto" else ""))
-    if method == "auto" and not rules and (gaps := _with_gaps(dataset)):
+    log.info(f"Method: {name}" + (" (chosen by auto)" if auto else ""))
+    if auto and not rules and (gaps := _with_gaps(dataset)):
         log.info(f"Unboxed {listing(gaps)} will be taught as background. If they are parts of a class, give --parts.")
     if dataset.classes.parents:
-        rules["subclasses"] = Subclasses(torch.from_numpy(dataset.classes.ancestors.T.copy()).to(device))
+        rules["subclasses"] = Subclasses(ancestors.T.contiguous())
     return rules
 
 
@@ -66,9 +90,7 @@ def _warn_without_negatives(dataset: Dataset) -> None:
 def _check_fires(dataset: Dataset, parts: np.ndarray, settings: Settings) -> None:
     """Refuse a parts map under which Algorithm 1 would never ignore anything."""
     if not parts.any():
-        raise InputError(
-            "Part-aware sampling needs a parts map. Give --parts FILE, with lines like `person: [helmet]`."
-        )
+        raise InputError("The parts map can never fire: it names no part. Write lines like `person: [helmet]`.")
     boxes, boxed = dataset.boxes, False
     for subject in np.flatnonzero(parts.any(1)):
         images = np.unique(boxes.image[boxes.label == subject])

@@ -5,20 +5,19 @@ import json
 import pickle
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import filelock
 import torch
 
 from sparsebox import __version__
+from sparsebox.console import printable
 from sparsebox.data import Dataset
 from sparsebox.errors import InputError
 from sparsebox.files import atomic, check_version, read_text
-from sparsebox.inference.model_file import MODEL_NAME
+from sparsebox.run_files import MODEL, RECORD, SETTINGS
 from sparsebox.training.settings import MACHINE_SETTINGS, Settings, resolve
 
 FORMAT_VERSION = 1
@@ -29,38 +28,27 @@ class Run:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.model = folder / MODEL_NAME
-        self.settings = folder / "settings.yaml"
-        self.record = folder / "run.json"
+        self.model = folder / MODEL
+        self.settings = folder / SETTINGS
+        self.record = folder / RECORD
         self.checkpoint = folder / "checkpoint.pt"
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other processes out. The system drops the lock of a process that dies."""
-        lock = filelock.FileLock(self.folder / ".lock", timeout=0)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(
-                f"Another process is training in {self.folder}. Wait for it, or choose another --out."
-            ) from None
-        try:
-            for leftover in self.folder.glob(".partial-*"):
-                leftover.unlink()
-            yield
-        finally:
-            lock.release()
+        self.images = folder / "images.txt"
 
     def describe(self, draft: Path, settings: Settings, dataset: Dataset) -> None:
         """Write the files of a new run into the folder that will become it."""
         record = {
             "format_version": FORMAT_VERSION,
-            "data": _summary(dataset) | {"history": dataset.history},
+            "data": summary(dataset) | {"history": dataset.history},
             "versions": {"sparsebox": __version__, "python": platform.python_version()}
             | {name: version(name) for name in ("torch", "timm", "numpy")},
         }
         (draft / self.settings.name).write_text(settings.as_yaml(), encoding="utf-8")
         (draft / self.record.name).write_text(json.dumps(record, indent=2), encoding="utf-8")
+        (draft / self.images.name).write_text("".join(f"{line}\n" for line in _image_lines(dataset)), encoding="utf-8")
+
+    def has_seen(self, dataset: Dataset) -> bool:
+        """Return whether the run trained on any of these images, judging by their names and sizes."""
+        return self.images.exists() and not set(read_text(self.images).split("\n")).isdisjoint(_image_lines(dataset))
 
     def saved_settings(self) -> Settings:
         """Return the settings that the run began with."""
@@ -70,7 +58,7 @@ class Run:
     def check_same(self, settings: Settings, dataset: Dataset) -> None:
         """Refuse to resume with other settings or data, and name the differences."""
         before = asdict(self.saved_settings()) | self._saved_data()
-        now = asdict(settings) | _summary(dataset)
+        now = asdict(settings) | summary(dataset)
         changed = [name for name in now if name not in MACHINE_SETTINGS and now[name] != before.get(name)]
         if changed:
             differences = "; ".join(f"{name} was {before.get(name)}, and is now {now[name]}" for name in changed)
@@ -101,7 +89,12 @@ class Run:
             raise InputError(f"{self.record} is not the record of a sparsebox run. Choose another --out.") from None
 
 
-def _summary(dataset: Dataset) -> dict[str, Any]:
+def _image_lines(dataset: Dataset) -> Iterator[str]:
+    for file, (height, width) in zip(dataset.images.file.to_pylist(), dataset.images.size.tolist(), strict=True):
+        yield f"{printable(file.rpartition('/')[2])} {width}x{height}"
+
+
+def summary(dataset: Dataset) -> dict[str, Any]:
     """Describe the training data. The checksum covers names and annotations, and holds when the folder moves."""
     boxes, stated = dataset.boxes, dataset.stated
     digest = hashlib.sha256(json.dumps([dataset.classes.names, dataset.classes.parents]).encode())

@@ -1,23 +1,28 @@
 """The settings of a run: a preset, overridden by a YAML file, overridden by flags."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import yaml
 
-from sparsebox.errors import InputError, unknown
+from sparsebox.data.parts_map import read_parts
+from sparsebox.data.relations import TAU
+from sparsebox.errors import InputError, listing, unknown
 from sparsebox.files import read_yaml
 from sparsebox.models import Architecture
 from sparsebox.ops.hardware import choose_device
-from sparsebox.training.parts import read_parts
 from sparsebox.training.presets import PRESETS
-from sparsebox.typed import within
+from sparsebox.typed import NOTHING, spelled, within
 
 # These say where and how fast a run goes rather than what it learns, so a resumed run may change them.
 MACHINE_SETTINGS = ("device", "precision", "compile", "workers", "checkpoint_minutes")
+TEACHERS = ("pseudo-label", "oracle-ignore", "oracle-positive")
+METHODS = ("auto", "baseline", "part-aware", "federated", "soft-sampling", *TEACHERS)
+_OF_TEACHERS = ("teacher", "calibration", "pseudo_precision", "pseudo_threshold", "pseudo_positive_precision")
 
 
 @dataclass(frozen=True)
@@ -27,9 +32,17 @@ class Settings(Architecture):
     preset: str = "paper-coco"
     weights: str = "imagenet"
 
-    method: Literal["auto", "baseline", "part-aware", "federated"] = "auto"
-    parts: dict[str, list[str]] = field(default_factory=dict)
-    tau: float = within(0.8, 0, 0.999)
+    method: str = "auto"
+    parts: Any = field(default_factory=dict)  # a parts map, or the name of a built-in one
+    tau: float = within(TAU, 0, 0.999)
+    teacher: str | None = None
+    calibration: str | None = None
+    pseudo_precision: float = within(0.5, 0.001, 1)
+    pseudo_threshold: float | None = within(None, 0.001, 1)
+    pseudo_positive_precision: float | None = within(None, 0.001, 1)
+    holdout: float = within(0.2, 0.001, 0.9)
+    search_rates: tuple[float, ...] | None = within(None, 0.001, 1000)
+
     train_proposals: int = within(2000, 1, 50_000)
     anchors: int = within(256, 1, 50_000)
     rois: int = within(512, 1, 50_000)
@@ -60,15 +73,51 @@ class Settings(Architecture):
     workers: int | None = within(None, 0, 256)
     checkpoint_minutes: float = within(5.0, 0)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = [name.replace("_", "-") for name in re.findall(r"[^\s,+]+", self.method.lower())] or [""]
+        for name in names:
+            if name not in METHODS:
+                raise InputError(unknown("method", name, METHODS))
+        if len(teachers := [name for name in TEACHERS if name in names]) > 1:
+            raise InputError(f"The methods {listing(teachers)} each bring their own boxes. Choose one of them.")
+        chosen = [name for name in METHODS if name in names and name != "baseline"]
+        object.__setattr__(self, "method", ",".join(chosen) or "baseline")
+
+    @property
+    def methods(self) -> set[str]:
+        """The methods that `method` combines."""
+        return set(self.method.split(","))
+
+    def plain(self) -> "Settings":
+        """Return the settings of a preparatory run: the same rules, with no teacher and no search."""
+        method = ",".join(self.methods - {*TEACHERS}) or "baseline"
+        return replace(self.without_pseudo_settings(), method=method, holdout=Settings.holdout, search_rates=None)
+
+    def without_pseudo_settings(self) -> "Settings":
+        """Return the settings with those that only pseudo labels read at their defaults."""
+        return replace(self, **{name: getattr(Settings, name) for name in _OF_TEACHERS})
+
+    def fitted_precisions(self) -> dict[str, float]:
+        """Return the precisions for which pseudo labels need thresholds: to `ignore`, and to be `positive`."""
+        ignore = self.pseudo_precision if self.pseudo_threshold is None else None
+        return {
+            use: value for use, value in (("ignore", ignore), ("positive", self.pseudo_positive_precision)) if value
+        }
+
+    def base_rate(self) -> float:
+        """Return the learning rate before warm-up and decay."""
+        if self.learning_rate is not None:
+            return self.learning_rate
+        return 0.00125 * self.batch_size if self.optimizer == "sgd" else 1e-4
+
     def total_steps(self, steps_per_epoch: int) -> int:
         """Return the length of the run."""
         return self.steps or max(self.epochs * steps_per_epoch, self.min_steps)
 
     def learning_rate_at(self, step: int, steps: int) -> float:
         """Return the rate of a step, counted from 0. Warm-up takes at most a quarter of a short run."""
-        base = self.learning_rate
-        if base is None:
-            base = 0.00125 * self.batch_size if self.optimizer == "sgd" else 1e-4
+        base = self.base_rate()
         warmth = min(1, (step + 1) / max(1, min(self.warmup_steps, steps // 4)))
         if self.schedule == "cosine":
             return base * warmth * (math.cos(step / steps * math.pi) + 1) / 2
@@ -81,16 +130,19 @@ class Settings(Architecture):
 
 def resolve(file: Path | None, flags: Mapping[str, Any], base: Settings | None = None) -> Settings:
     """Lay a YAML file and then flags over their preset, or over `base` unless they name another preset."""
-    layers = [_read(file)] if file else []
-    layers.append(_normalised(flags, Path()))
-    chosen = layers[0] | layers[-1]
+    return layered([_read(file) if file else {}, normalised(flags, Path())], base)
+
+
+def layered(layers: Sequence[Mapping[str, Any]], base: Settings | None = None) -> Settings:
+    """Lay normalised values over the preset that the last of them names."""
+    chosen = {name: value for layer in layers for name, value in layer.items()}
     name = chosen.get("preset") or (base.preset if base else _default_preset(chosen.get("device", "auto")))
     if name not in PRESETS:
         raise InputError(unknown("preset", name, PRESETS))
     values = asdict(base) if base and name == base.preset else dict(PRESETS[name])
     for layer in layers:
         # A length that the user gives replaces the whole of the length below it.
-        values |= ({"steps": None, "min_steps": 0} if "epochs" in layer else {}) | layer
+        values |= ({"steps": None, "min_steps": 0} if "epochs" in layer else {}) | dict(layer)
     return Settings.of(values | {"preset": name})
 
 
@@ -103,18 +155,23 @@ def _read(file: Path) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise InputError(f"{file} must hold one `name: value` on each line, such as `epochs: 10`.")
     try:
-        values = _normalised(values, file.parent)
+        values = normalised(values, file.parent)
         Settings.of(values)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     return values
 
 
-def _normalised(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+def normalised(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Accept names spelled as flags, and follow the paths, which start at `folder`."""
-    values = {name.strip().lower().replace("-", "_"): value for name, value in values.items()}
+    values = spelled(values)
     if "parts" in values:
         values["parts"] = read_parts(values["parts"], folder)
+    if isinstance(values.get("method"), list | tuple):
+        values["method"] = ",".join(map(str, values["method"]))
+    for name in ("teacher", "calibration"):
+        if str(values.get(name)).lower() not in NOTHING:
+            values[name] = str((folder / str(values[name])).resolve())
     if "preset" in values:
         values["preset"] = str(values["preset"]).lower()
     if values.get("weights", "random") not in ("imagenet", "random"):

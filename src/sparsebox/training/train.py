@@ -1,6 +1,7 @@
 """`train`: from a dataset and settings to a run."""
 
 import os
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -14,19 +15,22 @@ from sparsebox.data import Dataset
 from sparsebox.data.images import read_size
 from sparsebox.data.load import Data, Reading, load
 from sparsebox.errors import InputError, TrainingError
-from sparsebox.files import PathLike, new_folder, refuse_existing
+from sparsebox.files import PathLike, locked, new_folder, refuse_existing
 from sparsebox.inference.model_file import write_model
 from sparsebox.ops.compilation import can_compile
 from sparsebox.ops.hardware import choose_device
+from sparsebox.run_files import PSEUDO_LABELS
 from sparsebox.sampling.matching import BOXES_AT_ONCE
 from sparsebox.training.examples import DetectionDataset
 from sparsebox.training.journal import Journal
 from sparsebox.training.learner import Learner, build_detector
 from sparsebox.training.loader import DetectionLoader
 from sparsebox.training.loop import fit
-from sparsebox.training.methods import choose_rules
+from sparsebox.training.methods import choose_rules, with_parts
 from sparsebox.training.run import Run
+from sparsebox.training.search import search_rate
 from sparsebox.training.settings import Settings, resolve
+from sparsebox.training.teachers import check_teacher, extra_boxes
 from sparsebox.training.validation import validation_images
 
 # Compiling takes minutes, which a run of fewer images would not win back.
@@ -64,35 +68,63 @@ def train(
 
     whole = load(data, **reading)
     examples = DetectionDataset(whole, split)
-    _check_trainable(examples.data)
+
+    def held_out() -> Dataset | None:
+        return validation_images(whole, None if val is None else _load_val(val, reading), examples.data)
+
+    _complete(run, examples, chosen, held_out)
+    return run.folder
+
+
+def train_stage(dataset: Dataset, folder: Path, settings: Settings) -> None:
+    """Train on all of a dataset, without validation. A run that is in `folder` is continued, or kept if finished."""
+    _complete(Run(folder), DetectionDataset(replace(dataset, splits={})), settings, lambda: None)
+
+
+def check_method(dataset: Dataset, settings: Settings) -> None:
+    """Refuse a method that cannot run on these examples, without training."""
+    _check_trainable(dataset)
+    choose_rules(dataset, settings, torch.device("cpu"))
+    check_teacher(dataset, settings)
+
+
+def _complete(run: Run, examples: DetectionDataset, settings: Settings, held_out: Callable[[], Dataset | None]) -> None:
+    """Bring a run to its end. All that can be checked is checked before the first file is written."""
+    dataset, resuming = examples.data, run.record.exists()
+    _check_trainable(dataset)
+    settings = with_parts(dataset, settings)
     if resuming:
-        run.check_same(chosen, examples.data)
+        run.check_same(settings, dataset)
         if run.model.exists():
             log.info(f"{run.folder} has finished already.")
-            return run.folder
-    held_out = None
-    if chosen.validations:
-        held_out = validation_images(whole, None if val is None else _load_val(val, reading), examples.data)
-    _check_files(examples.data, held_out)
-
-    learner, loader, steps = _prepare(examples, chosen, fresh=not run.checkpoint.exists())
+            return
+    validation = held_out() if settings.validations else None
+    _check_files(dataset, validation)
+    if not (run.folder / PSEUDO_LABELS).exists():
+        check_teacher(dataset, settings)
+    learner, loader, steps = _prepare(examples, settings, fresh=not run.checkpoint.exists())
     if not resuming:
         with new_folder(run.folder) as draft:
-            run.describe(draft, chosen, examples.data)
-    with run.locked():
+            run.describe(draft, settings, dataset)
+
+    with locked(run.folder):
+        if (extra := extra_boxes(dataset, settings, run.folder, train_stage)) is not None:
+            examples.teach(extra)
+        if settings.search_rates:
+            rate = search_rate(dataset, settings, run.folder, train_stage)
+            learner.settings = replace(learner.settings, learning_rate=rate)
         state = run.restore() or {}
         if state:
             learner.load_state_dict(state["learner"])
             log.info(f"Resuming after step {state['journal']['step']:,}.")
         with closing(Journal(run.folder, steps, state.get("journal"))) as journal:
             try:
-                fit(learner, loader, examples.data, held_out, run, journal)
+                fit(learner, loader, dataset, validation, run, journal)
             except torch.OutOfMemoryError:
                 raise TrainingError("The GPU is out of memory. Lower batch_size or train_short_edge.") from None
         write_model(learner.detector, run.model)
         run.checkpoint.unlink()
     log.info(f"{journal.summary()} The model is {run.model}")
-    return run.folder
 
 
 def _load_val(val: Data, reading: Reading) -> Dataset:

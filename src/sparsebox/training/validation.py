@@ -19,8 +19,7 @@ def validation_images(whole: Dataset, given: Dataset | None, trained: Dataset) -
         return None
     elif len(source.splits) > 1:
         raise InputError(f"--val has no `val` split, only {listing(source.splits)}. Give a dataset of one split.")
-    seen = set(_real_paths(trained))
-    fresh = np.array([path not in seen for path in _real_paths(source)], bool)
+    fresh = unseen(source, trained)
     if given is not None and not fresh.any():
         raise InputError("Every image of --val is a training image. Hold some out with `sparsebox split`.")
     if not fresh.all():
@@ -30,6 +29,12 @@ def validation_images(whole: Dataset, given: Dataset | None, trained: Dataset) -
         log.info("No validation: no held-out image has a box to score.")
         return None
     return source
+
+
+def unseen(dataset: Dataset, trained: Dataset) -> np.ndarray:
+    """Return a boolean for each image: whether its file is not among the trained ones."""
+    seen = set(_real_paths(trained))
+    return np.array([path not in seen for path in _real_paths(dataset)], bool)
 
 
 def _real_paths(dataset: Dataset) -> list[str]:

@@ -1,0 +1,123 @@
+"""Commands for the paper's statistics, tables and figures."""
+
+import textwrap
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sparsebox.cli.models import MoreSettings, Parts, chosen_settings
+from sparsebox.cli.options import Data, Json, OutFolder, Seed, Split, print_json, print_table, reads_data
+
+app = typer.Typer()
+
+Tau = Annotated[float, typer.Option(metavar="SHARE", help="A box is inside another when more than this share is.")]
+_NEAR_MISSES = 10
+
+
+@app.command()
+@reads_data
+def parts(
+    data: Data,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="A new YAML file for the proposed map.")] = None,
+    split: Split = None,
+    tau: Tau = 0.8,
+    as_json: Json = False,
+    **reading: Any,
+) -> None:
+    """Find which classes are parts of which, and propose a parts map.
+
+    Example: sparsebox parts my-data --out parts.yaml
+    """
+    from sparsebox.data.relations import parts
+
+    relations = parts(data, out=out, split=split, tau=tau, **reading)
+    if as_json:
+        print_json(relations.to_json())
+        return
+    others = sorted((pair for pair in relations.pairs if not pair.proposed), key=lambda p: -(p.included**4) * p.images)
+    shown = [*(pair for pair in relations.pairs if pair.proposed), *others[:_NEAR_MISSES]]
+    print_table(
+        ["subject: part", "included", "co-occur", "boxes", "images", "proposed"],
+        (
+            [f"{p.subject}: {p.part}", f"{p.included:.1%}", f"{p.co_occur:.1%}", p.boxes, p.images, p.proposed * "yes"]
+            for p in shown
+        ),
+    )
+    print(f"\nProposed {len(relations.pairs) - len(others):,} of {len(relations.pairs):,} pairs; --json lists all.")
+    if out:
+        print(f"Wrote {out}. Edit it as you see fit, and give it to `train --parts`.")
+
+
+@app.command()
+@reads_data
+def compare(
+    grid: Annotated[str, typer.Argument(metavar="GRID", help="A YAML file, or table3, table4, table5 or table6.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or an earlier one to continue and share.")],
+    data: Annotated[Path | None, typer.Option("--data", metavar="DATA", help="In place of the grid's data.")] = None,
+    alphas: Annotated[str | None, typer.Option(metavar="A,B", help="In place of the grid's alphas.")] = None,
+    seeds: Annotated[str | None, typer.Option(metavar="N,M", help="In place of the grid's seeds.")] = None,
+    split: Split = None,
+    score_on: Annotated[str | None, typer.Option(metavar="NAME", help="The split to score.")] = None,
+    preset: Annotated[str | None, typer.Option(metavar="NAME", help="In place of the grid's preset.")] = None,
+    parts: Parts = None,
+    more: MoreSettings = None,
+    devices: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Such as cuda:0,cuda:1. Default: every GPU, else the CPU.")
+    ] = None,
+    jobs: Annotated[int, typer.Option(metavar="N", help="Runs at one time on each device.")] = 1,
+    as_json: Json = False,
+    **reading: Any,
+) -> None:
+    """Train and score a grid of methods, alphas and seeds. The same command resumes it.
+
+    Example: sparsebox compare table3 --data coco2017 --out experiments
+    """
+    from sparsebox.experiments.compare import compare
+    from sparsebox.experiments.tables import caption, tables
+
+    fields = {"alphas": alphas, "seeds": seeds, "split": split, "score_on": score_on, **reading}
+    settings = chosen_settings(more, preset=preset, parts=parts)
+    results = compare(grid, out, data=data, settings=settings, devices=devices, jobs=jobs, **fields)
+    if as_json:
+        print_json(results)
+        return
+    for header, *rows in tables(results):
+        print_table(header, rows)
+        print()
+    print(textwrap.fill(caption(results), 110))
+
+
+@app.command()
+@reads_data
+def figure(
+    kind: Annotated[
+        str,
+        typer.Argument(
+            metavar="KIND", help="ignored (the paper's Figure 2), pseudo-labels (3), scores (4) or models (5)."
+        ),
+    ],
+    data: Data,
+    sources: Annotated[list[Path], typer.Argument(metavar="RUN_OR_FILE...", help="Runs, or files of detections.")],
+    out: OutFolder,
+    split: Split = None,
+    classes: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The classes of interest. Default: the runs' parts, if any.")
+    ] = None,
+    parts: Parts = None,
+    min_score: Annotated[float, typer.Option(metavar="S", help="For models: leave out weaker detections.")] = 0.5,
+    protocol: Annotated[str | None, typer.Option(metavar="NAME", help="For scores: as in evaluate.")] = None,
+    ids: Annotated[str | None, typer.Option(metavar="A,B", help="These images, by id or file name.")] = None,
+    count: Annotated[int, typer.Option(metavar="N", help="How many images to draw.")] = 8,
+    seed: Seed = 0,
+    **reading: Any,
+) -> None:
+    """Draw one of the paper's figures for your data.
+
+    Example: sparsebox figure models my-data runs/baseline runs/parts --split test --out pictures
+    """
+    from sparsebox.reports.figures import figure
+
+    options: dict[str, Any] = {"split": split, "classes": classes, "parts": parts, "min_score": min_score, **reading}
+    files = figure(kind, data, sources, out=out, protocol=protocol, ids=ids, count=count, seed=seed, **options)
+    print(*files, sep="\n")

@@ -1,0 +1,24 @@
+"""Detections in a dataset's own terms, for uses other than scoring."""
+
+from sparsebox.data import Dataset, Detections
+from sparsebox.data.detections import ScoredBoxes
+from sparsebox.evaluation.run import evaluate
+from sparsebox.evaluation.scores import Scores
+from sparsebox.files import PathLike
+
+
+def matched(dataset: Dataset, detections: Detections | PathLike) -> Scores:
+    """Match detections to all images of a dataset at IoU 0.5."""
+    return evaluate(dataset, detections, protocol="coco", iou=0.5, split="all")
+
+
+def aligned(dataset: Dataset, detections: Detections | PathLike) -> ScoredBoxes:
+    """Return detections under the dataset's indices. They are paired, and refused, as in scoring."""
+    found = matched(dataset, detections).matches.found
+    return found[found.label >= 0]
+
+
+def named(found: ScoredBoxes, dataset: Dataset) -> Detections:
+    """Undo `aligned`."""
+    images, classes = dataset.images, dataset.classes
+    return Detections(found, images.id, classes.ids, images.file, classes.names, images.size)

@@ -1,0 +1,101 @@
+"""`compare`: run a grid, and write its table."""
+
+import json
+from collections.abc import Mapping, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sparsebox.console import log
+from sparsebox.data import Dataset
+from sparsebox.data.load import Data
+from sparsebox.errors import InputError, TrainingError, listing, unknown
+from sparsebox.evaluation.protocols import choose_protocol
+from sparsebox.experiments.grid import find_grid, read_grid
+from sparsebox.experiments.material import material
+from sparsebox.experiments.planning import ALL_LABELS, plan_grid
+from sparsebox.experiments.results import reported_classes, results_of
+from sparsebox.experiments.scheduling import do_jobs
+from sparsebox.experiments.tables import markdown
+from sparsebox.files import PathLike, locked, new_file, refuse_existing
+from sparsebox.ops.hardware import choose_device
+from sparsebox.training.settings import normalised
+
+FORMAT_VERSION = 1
+_MARK = ".sparsebox-experiments"
+
+
+def compare(
+    grid: PathLike,
+    out: PathLike,
+    *,
+    data: Data | None = None,
+    settings: Mapping[str, Any] | None = None,
+    devices: str | Sequence[str] | None = None,
+    jobs: int = 1,
+    **fields: Any,
+) -> dict[str, Any]:
+    """Train and score every method of a grid at every alpha and seed, and return the results.
+
+    Args:
+        grid: A YAML file, or the name of a built-in grid, such as `table3`.
+        out: A new folder, or that of earlier grids, whose runs are continued and shared.
+        data: In place of the grid's `data`.
+        settings: Training settings for all methods, over the grid's.
+        devices: Where to train, as a list or as `"cuda:0,cuda:1"`. By default every GPU, else the CPU.
+        jobs: How many runs share each device.
+        fields: In place of any other field of the grid, such as `alphas` or `seeds`.
+    """
+    file, folder = find_grid(grid), Path(out)
+    chosen = read_grid(file, {name: value for name, value in fields.items() if value is not None})
+    flags = normalised(settings or {}, Path())
+    if data is None and chosen.data is None:
+        raise InputError(f"The grid {file.stem} names no data. Give the dataset with --data.")
+    if ALL_LABELS in chosen.methods:
+        raise InputError(f"{file}: the row {ALL_LABELS!r} is added by itself where labels are deleted. Remove it.")
+    if chosen.against not in (None, *chosen.methods):
+        raise InputError(f"{file}: `against` names a row. {unknown('row', chosen.against, chosen.methods)}")
+    if chosen.protocol:
+        choose_protocol(chosen.protocol, None, None)
+    slots = _slots(devices or flags.get("device") or chosen.settings.get("device"), jobs)
+    if not (folder / _MARK).exists():
+        refuse_existing(folder)
+
+    trained, truth = material(data if isinstance(data, Dataset) else Path(data or str(chosen.data)), chosen)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARK).touch()
+    with locked(folder):
+        plan = plan_grid(chosen, flags | {"device": slots[0]}, trained, truth, folder)
+        classes = reported_classes(chosen, plan.cells, truth)
+        failures = do_jobs(list(plan.jobs.values()), slots, folder / "logs")
+        results = {"format_version": FORMAT_VERSION, **results_of(chosen, plan.cells, truth, classes)}
+        if results["rows"]:
+            log.info(f"The table is {_write(results, folder, file.stem)}")
+    if failures:
+        causes = listing((f"{run.name}: {cause}" for run, cause in failures.items()), 3)
+        raise TrainingError(f"{len(failures):,} of {len(plan.jobs):,} runs failed, and are not in the table. {causes}")
+    return results
+
+
+def _slots(devices: str | Sequence[str] | None, jobs: int) -> list[str]:
+    """Return a device for each run that may go on at one time."""
+    if jobs < 1:
+        raise InputError(f"--jobs is the number of runs on each device, at least 1, not {jobs}.")
+    if devices in (None, "auto"):
+        devices = [f"cuda:{index}" for index in range(torch.cuda.device_count())] or ["cpu"]
+    names = devices.split(",") if isinstance(devices, str) else list(devices or ())
+    return [str(choose_device(name.strip())) for name in names] * jobs
+
+
+def _write(results: dict[str, Any], folder: Path, stem: str) -> Path:
+    """Write the results under the grid's name, or the next free one like it if that holds other results."""
+    text = json.dumps(results, indent=2, allow_nan=False)
+    files = (folder / f"{stem}{f'-{number}' if number > 1 else ''}.json" for number in count(1))
+    file = next(file for file in files if not file.exists() or file.read_bytes() == text.encode())
+    for path, content in ((file, text), (file.with_suffix(".md"), markdown(results))):
+        if not path.exists():
+            with new_file(path) as draft:
+                draft.write_bytes(content.encode())
+    return file.with_suffix(".md")

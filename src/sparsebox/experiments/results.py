@@ -1,0 +1,97 @@
+"""Scoring an experiment's cells, and summing up their seeds."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from sparsebox.data import Dataset
+from sparsebox.errors import InputError
+from sparsebox.evaluation import Scores, evaluate, mean_difference
+from sparsebox.evaluation.scores import plain
+from sparsebox.experiments.grid import Grid
+from sparsebox.experiments.planning import ALL_LABELS, Cell
+from sparsebox.files import read_text
+from sparsebox.training.run import Run, summary
+
+CONFIDENT = 0.5
+METRICS = ("map", "ap50", "confident_ap50", "precision", "recall")
+
+
+def reported_classes(grid: Grid, cells: Sequence[Cell], truth: Dataset) -> list[str] | None:
+    """Return the classes of `report` that the truth has boxes of. `parts` stands for the parts of the parts maps."""
+    if grid.report is None:
+        return None
+    names = list(grid.report)
+    if names == ["parts"] and "parts" not in truth.classes.names:
+        names = [name for cell in cells for row in cell.job.settings.parts.values() for name in row]
+    boxes = truth.boxes[~(truth.boxes.crowd | truth.boxes.ignore | truth.boxes.difficult)]
+    boxed = np.unique(boxes.label)
+    boxed = np.union1d(boxed, np.flatnonzero(truth.classes.ancestors[boxed].any(0)))
+    if not (names := [name for name in dict.fromkeys(names) if truth.classes.index(name) in boxed]):
+        raise InputError("None of the classes of `report` has a box to score. Name others, or leave it out.")
+    return names
+
+
+def results_of(grid: Grid, cells: Sequence[Cell], truth: Dataset, classes: list[str] | None) -> dict[str, Any]:
+    """Return the document that `compare --json` prints: a row for each method and alpha that has a finished run."""
+    finished = [cell for cell in cells if cell.job.result.exists()]
+    baseline = next((name for name, own in grid.methods.items() if own["method"].lower() == "baseline"), None)
+    against, rows, protocol = grid.against or baseline or next(iter(grid.methods)), [], grid.protocol
+    for names, alpha in [([ALL_LABELS], 0.0), *((list(grid.methods), alpha) for alpha in grid.alphas)]:
+        groups = {name: [cell for cell in finished if (cell.row, cell.alpha) == (name, alpha)] for name in names}
+        scores = {
+            name: [evaluate(truth, cell.job.result, protocol=grid.protocol) for cell in group]
+            for name, group in groups.items()
+            if group
+        }
+        for name, own in scores.items():
+            protocol, row = own[0].protocol, _row(name, alpha, groups[name], own, classes)
+            if name != against and against in scores:
+                row["difference"] = mean_difference(own, scores[against], classes, samples=grid.bootstrap)
+            rows.append(row)
+    means = {(row["method"], row["alpha"]): row["map"]["mean"] for row in rows}
+    for row in rows:
+        low, high = means.get((baseline, row["alpha"]), np.nan), means.get((ALL_LABELS, 0.0), np.nan)
+        if row["alpha"] and high > low:
+            row["recovered"] = (row["map"]["mean"] - low) / (high - low)
+    scoring = {"protocol": protocol, "score": CONFIDENT, "classes": classes, "against": against}
+    return plain(scoring | {"truth": summary(truth), "rows": rows})
+
+
+def _row(name: str, alpha: float, cells: list[Cell], scores: list[Scores], classes: list[str] | None) -> dict[str, Any]:
+    runs = [
+        {"seed": cell.seed, **_figures(own, classes), **_provenance(cell)}
+        for cell, own in zip(cells, scores, strict=True)
+    ]
+    row: dict[str, Any] = {"method": name, "alpha": alpha}
+    for metric in METRICS:
+        values = [run[metric] for run in runs]
+        row[metric] = {"mean": float(np.mean(values)), "spread": float(np.std(values, ddof=1)) if values[1:] else None}
+    row["classes"] = {
+        own: {key: float(np.mean([run["classes"][own][key] for run in runs])) for key in figures}
+        for own, figures in runs[0]["classes"].items()
+    }
+    return row | {"difference": None, "recovered": None, "runs": runs}
+
+
+def _figures(scores: Scores, classes: list[str] | None) -> dict[str, Any]:
+    points = {name: point for name, point in scores.at(CONFIDENT).items() if classes is None or name in classes}
+    return scores.mean(list(points)) | {
+        "confident_ap50": scores.sweep(classes, [CONFIDENT])[0]["ap50"],
+        "precision": float(np.mean([point.precision for point in points.values()])),
+        "recall": float(np.mean([point.recall for point in points.values()])),
+        "classes": {
+            name: {"map": scores.classes[name], "ap50": scores.class_ap50[name], "recall": point.recall}
+            for name, point in points.items()
+        },
+    }
+
+
+def _provenance(cell: Cell) -> dict[str, Any]:
+    run = Run(cell.job.run)
+    settings, record = asdict(run.saved_settings()), json.loads(read_text(run.record))
+    files = {"run": f"runs/{run.folder.name}", "detections": cell.job.result.name}
+    return files | {"settings": settings, "versions": record["versions"], "data": record["data"]}

@@ -1,0 +1,16 @@
+"""The names in a run's folder, for code that must find them without importing torch."""
+
+from pathlib import Path
+
+MODEL, SETTINGS, RECORD, LOG = "model.safetensors", "settings.yaml", "run.json", "log.jsonl"
+PSEUDO_LABELS = "pseudo-labels.json"
+
+
+def is_run(path: Path) -> bool:
+    """Return whether a path names a run or its model, rather than detections."""
+    return path.suffix == ".safetensors" or (path / MODEL).exists() or (path / RECORD).exists()
+
+
+def run_folder(path: Path) -> Path:
+    """Return the folder of a run that is named by its folder or by its model."""
+    return path.parent if path.suffix == ".safetensors" else path

@@ -1,0 +1,38 @@
+"""The learning-rate search that the paper gives soft sampling, whose weights change the scale of the loss."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from sparsebox.console import log
+from sparsebox.data import Dataset
+from sparsebox.errors import TrainingError
+from sparsebox.evaluation import evaluate
+from sparsebox.files import atomic, read_text
+from sparsebox.training.settings import Settings
+from sparsebox.training.stages import Stage, detections_of, hold_out
+
+
+def search_rate(dataset: Dataset, settings: Settings, folder: Path, stage: Stage) -> float:
+    """Train once for each factor of `search_rates`, and return the rate with the best mAP on held-out images."""
+    result = folder / "search.json"
+    if not result.exists():
+        divided, trials = hold_out(dataset, settings), []
+        for factor in settings.search_rates or ():
+            rate, run = factor * settings.base_rate(), folder / "search" / f"x{factor:g}"
+            log.info(f"Trying learning rate {rate:g}.")
+            try:
+                stage(divided.split("train"), run, replace(settings, learning_rate=rate, search_rates=None))
+            except TrainingError as error:
+                log.warning(f"Learning rate {rate:g} is out of the search. {error}")
+                continue
+            held_out = divided.split("val")
+            scores = evaluate(held_out, detections_of(run, held_out, settings))
+            trials.append({"learning_rate": rate, "map": scores.map})
+        if not trials:
+            raise TrainingError("Training failed at every rate of the search. Lower learning_rate.")
+        with atomic(result) as draft:
+            draft.write_text(json.dumps(trials, indent=2))
+    best = max(json.loads(read_text(result)), key=lambda trial: trial["map"])
+    log.info(f"The search chose learning rate {best['learning_rate']:g}, with held-out mAP {100 * best['map']:.1f}.")
+    return best["learning_rate"]
