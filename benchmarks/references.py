@@ -25,7 +25,7 @@ INSTALL = "pip install --no-deps lvis==0.5.3 tf-models-research-object-detection
 def _old_numpy():
     """Restore the NumPy names that the references use, and silence them."""
     with (
-        mock.patch.dict(np.__dict__, {"float": float, "NAN": np.nan}),
+        mock.patch.multiple(np, create=True, float=float, NAN=np.nan),
         contextlib.redirect_stdout(io.StringIO()),
         warnings.catch_warnings(action="ignore"),
         mock.patch.object(logging.root, "handlers", [logging.NullHandler()]),

@@ -12,7 +12,7 @@ from hypothesis import given, strategies
 
 from sparsebox import InputError, evaluate, read_detections, write_detections
 from sparsebox.data.detections import Detections, ScoredBoxes
-from sparsebox.data.results import FORMATS, check_output, coco
+from sparsebox.data.results import FORMATS, check_output, coco, openimages
 from tests.evaluation.cases import A, B, found_of, random_coco, saved, truth_of
 
 words = strategies.sampled_from(
@@ -183,6 +183,13 @@ def test_faults_are_named(tmp_path, files, cause):
         read_detections(write(tmp_path, files))
 
 
+def test_names_that_only_some_records_have_are_not_dropped_in_silence(tmp_path, caplog):
+    ids = f'"image_id": 1, "category_id": 1, {RECORD}'
+    found = read_detections(write(tmp_path, {"a.json": f'[{{{ids}, "category_name": "cat"}}, {{{ids}}}]'}))
+    assert (found.class_ids, found.class_names) == ((1,), None)
+    assert "record 2 has no category_name" in caplog.text
+
+
 @pytest.mark.parametrize("piece", [7, 64, 300])
 @pytest.mark.parametrize("name", ["plain.jpg", 'a}, {"b'])
 def test_json_is_the_same_wherever_it_is_cut(tmp_path, monkeypatch, piece, name):
@@ -190,6 +197,17 @@ def test_json_is_the_same_wherever_it_is_cut(tmp_path, monkeypatch, piece, name)
     monkeypatch.setattr(coco, "_PIECE", piece)
     back = read_detections(write_detections(found, tmp_path / "a.json"))
     assert (rows(back), back.image_files) == (rows(found), found.image_files)
+
+
+def test_a_submission_is_read_in_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(openimages, "_SUBMISSION_ROWS", 2)
+    text = "ImageId,PredictionString\na,x 0.1 0 0 1 1\n\nb, \nc,\nd,y 0.2 0 0 1 1  x 0.3 0 0 1 1\n"
+    found = read_detections(write(tmp_path, {"a.csv": text}))
+    assert found.image_ids.to_pylist() == ["a", "b", "c", "d"]
+    assert rows(found) == {key: [[0, 0, 1, 1, at / 10]] for at, key in enumerate(zip("add", "xyx", strict=True), 1)}
+    for fault, cause in (("e,x 0.4", "line 7 is not"), ("e,x high 0 0 1 1", "line 7.*finite")):
+        with pytest.raises(InputError, match=cause):
+            read_detections(write(tmp_path, {"a.csv": text + fault}))
 
 
 def test_nothing_is_overwritten_or_half_written(tmp_path):

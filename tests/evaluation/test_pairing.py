@@ -30,6 +30,7 @@ def pair(files, **parts):
         (["x/a.jpg", "x/a.png"], ("a", "a.jpg"), ("a", "a.png")),
         (["a.jpg", "a.jpg"], (0, "a.jpg"), (1, "a.jpg")),
         (["x/a.jpg", "y/a.jpg"], (0, "a.jpg"), (1, "a.jpg")),
+        (["caf\u00e9 1.jpg", "b.jpg"], ("?", "cafe\u0301\u00a01.jpg"), ("!", " b.jpg ")),
         (["000139.jpg", "000285.jpg"], 139, 285),
     ],
 )
@@ -104,6 +105,13 @@ def test_class_names_win_over_ids_and_strangers_are_counted(caplog):
     assert "Did you mean 'cat'?" in caplog.text
 
 
+@pytest.mark.parametrize("named", [False, True])
+def test_class_names_that_look_the_same_are_the_same(named):
+    found = found_of([(0, "che\u0300vre", A, 0.9), (0, "hot\u00a0dog ", B, 0.9)])
+    truth = truth_of([(0, 0, A), (0, 1, B)], names=["ch\u00e8vre", "hot dog"])
+    assert evaluate(truth, found if named else replace(found, class_names=None)).map == 1
+
+
 def scattered(images=30, classes=4):
     """Return rows of true boxes that lie somewhere else in every image."""
     corners = np.random.default_rng(0).uniform(0, 85, (images, classes, 2))
@@ -145,6 +153,8 @@ def test_extra_class_numbers_and_poor_models_are_scored():
     [
         (lambda image, box: (image, np.multiply(box, 4)), "wholly outside"),
         (lambda image, box: (image, np.divide(box, 100)), "fractions"),
+        (lambda image, box: (image, np.add(box, (0, 0, *box[:2]))), "as two corners"),
+        (lambda image, box: (image, np.add(box, 6)), "as a centre and a size"),
         (lambda image, box: ((image + 7) % 15, box), "other images with the same ids"),
     ],
 )

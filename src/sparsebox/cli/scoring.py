@@ -164,7 +164,7 @@ def print_scores(document: dict[str, Any], precision: float | None = None) -> No
     if precision is not None:
         columns |= {"precise_score": (f"score for precision {precision:g}", _threshold)}
         columns |= {"precise_recall": ("its recall", _percent)}
-    columns |= {"left_out": ("left out", int)} if document["left_out"] else {}
+    columns |= {"left_out": ("left out", int)} if any(row["left_out"] for row in document["table"]) else {}
     rows = [[show(row[key]) for key, (_, show) in columns.items()] for row in document["table"]]
     print_table([title for title, _ in columns.values()], rows)
 

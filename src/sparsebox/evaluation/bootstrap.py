@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -22,14 +22,23 @@ class Interval(NamedTuple):
     high: float
 
 
+class Resampling(TypedDict, total=False):
+    """The options of an interval: recall's `score` (0.5), `samples` (1000), `level` (0.95) and `seed` (0)."""
+
+    score: float
+    samples: int
+    level: float
+    seed: int
+
+
 def bootstrap(
     ours: Sequence[Matches],
     theirs: Sequence[Matches],
     chosen: np.ndarray,
-    score: float,
-    samples: int,
-    level: float,
-    seed: int,
+    score: float = 0.5,
+    samples: int = 1000,
+    level: float = 0.95,
+    seed: int = 0,
 ) -> dict[str, Interval]:
     """Return intervals of the mean figures of `ours`, less those of `theirs` if any. All see the same resamplings."""
     if samples < 2:

@@ -32,6 +32,7 @@ def check(scores: Scores, detections: Detections, label: np.ndarray, source: str
     best, usable = found[rows], scores.matches.counted[:, 0]
     near = neighbours(truth, best, usable, 0.0)
     if scores.ap50 < _POOR:
+        _check_box_format(scores, best, source)
         _check_images(scores, detections, best, near, source)
 
     swaps, agreeing = _swapped_classes(truth.boxes.label, label[rows], near, 1 if strangers else 3)
@@ -51,6 +52,27 @@ def check(scores: Scores, detections: Detections, label: np.ndarray, source: str
         f"{source} follow another class numbering: {cause}. Give the model's class list with --names, or give each "
         f"record a category_name. {_OVERRIDE}"
     )
+
+
+def _check_box_format(scores: Scores, best: ScoredBoxes, source: str) -> None:
+    """Refuse boxes that were read as a corner and a size, and fit the truth far better as something else."""
+    truth, usable = scores.matches.truth, scores.matches.counted[:, 0]
+    best = best[: int(usable.sum())]
+    first, size = best.xyxy[:, :2], best.xyxy[:, 2:] - best.xyxy[:, :2]
+
+    def fitting(*corners: np.ndarray) -> int:
+        return int((neighbours(truth, replace(best, xyxy=np.hstack(corners)), usable, 0.0).iou[0] >= 0.5).sum())
+
+    least = max(10, len(best) / 5, 4 * fitting(best.xyxy))
+    for meant, corners in {
+        "two corners": (first, size),
+        "a centre and a size": (first - size / 2, first + size / 2),
+    }.items():
+        if (count := fitting(*corners)) >= least:
+            raise InputError(
+                f"{source} seem to give each box as {meant}: read so, {count:,} of the best {len(best):,} lie on "
+                f"their objects. COCO's bbox is [left, top, width, height]. Write them again. {_OVERRIDE}"
+            )
 
 
 def _check_images(scores: Scores, detections: Detections, best: ScoredBoxes, near: Neighbours, source: str) -> None:

@@ -1,6 +1,7 @@
 """Which image, class and split of the truth each detection is about."""
 
 import posixpath
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -91,8 +92,13 @@ def _by_name(truth: Dataset, names: list[str], by_id: np.ndarray, numbers: bool 
 
 def _parts(path: str) -> tuple[str, ...]:
     """Return a path's folders and its stem."""
-    path = posixpath.normpath(path.replace("\\", "/"))
+    path = posixpath.normpath(_plain(path).replace("\\", "/"))
     return (*path.split("/")[:-1], stem_of(path))
+
+
+def _plain(name: str) -> str:
+    """Even out what looks the same: macOS stores accents as separate characters, and copying alters spaces."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def _other_splits(ours: Sequence[str], theirs: Sequence[str]) -> bool:
@@ -142,13 +148,18 @@ def other_images(truth: Dataset, detections: Detections, rows: np.ndarray, sourc
 def find_classes(classes: Classes, detections: Detections) -> np.ndarray:
     """Return the truth's index for each class of the detections, or -1."""
     by_id = {str(key): index for index, key in enumerate(classes.ids)}
+    by_name = {_plain(name): index for name, index in classes.positions.items()} | classes.positions
+
+    def position(name: str) -> int:
+        return by_name[name] if name in by_name else by_name.get(_plain(name), -1)
+
     keys = [str(key) for key in detections.class_ids]
     if detections.class_names is None:
-        return np.array([by_id.get(key, classes.positions.get(key, -1)) for key in keys], np.int32)
+        return np.array([by_id[key] if key in by_id else position(key) for key in keys], np.int32)
     # An id that is text, such as an Open Images MID, is a name too. It tells the two classes called Bench apart.
     repeats = Counter(detections.class_names)
     labels = []
     for key, name in zip(keys, detections.class_names, strict=True):
-        named, keyed = classes.positions.get(name, -1), -1 if key.isdecimal() else by_id.get(key, -1)
+        named, keyed = position(name), -1 if key.isdecimal() else by_id.get(key, -1)
         labels.append(keyed if named < 0 or (keyed >= 0 and repeats[name] > 1) else named)
     return np.array(labels, np.int32)

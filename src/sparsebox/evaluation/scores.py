@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from sparsebox.data.tables import State
 from sparsebox.errors import InputError
 from sparsebox.evaluation.averaging import average, known_mean, mean_ap
-from sparsebox.evaluation.bootstrap import Interval, bootstrap
+from sparsebox.evaluation.bootstrap import Interval, Resampling, bootstrap
 from sparsebox.evaluation.matching import Matches
 from sparsebox.evaluation.mistakes import Errors, find_errors
 
@@ -183,30 +183,15 @@ class Scores:
         """Return the kinds of error and the confusion matrix of the detections above a score."""
         return find_errors(self.matches, score)
 
-    def interval(
-        self,
-        classes: Names | None = None,
-        *,
-        score: float = 0.5,
-        samples: int = 1000,
-        level: float = 0.95,
-        seed: int = 0,
-    ) -> dict[str, Interval]:
+    def interval(self, classes: Names | None = None, **options: Unpack[Resampling]) -> dict[str, Interval]:
         """Return bootstrap intervals of `map`, `ap50` and `recall`: the classes' mean recall above `score`."""
-        return bootstrap([self.matches], [], self._chosen(classes), score, samples, level, seed)
+        return bootstrap([self.matches], [], self._chosen(classes), **options)
 
     def difference(
-        self,
-        other: "Scores",
-        classes: Names | None = None,
-        *,
-        score: float = 0.5,
-        samples: int = 1000,
-        level: float = 0.95,
-        seed: int = 0,
+        self, other: "Scores", classes: Names | None = None, **options: Unpack[Resampling]
     ) -> dict[str, Interval]:
         """Like `interval`, of these scores minus another's. Both are scored on the same resampled images."""
-        return mean_difference([self], [other], classes, score=score, samples=samples, level=level, seed=seed)
+        return mean_difference([self], [other], classes, **options)
 
     def table(self, score: float = 0.5, precision: float | None = None) -> list[dict[str, Any]]:
         """Return a row for each class, with precision and recall above `score` and the chosen thresholds."""
@@ -254,14 +239,7 @@ class Scores:
 
 
 def mean_difference(
-    ours: Sequence[Scores],
-    theirs: Sequence[Scores],
-    classes: Names | None = None,
-    *,
-    score: float = 0.5,
-    samples: int = 1000,
-    level: float = 0.95,
-    seed: int = 0,
+    ours: Sequence[Scores], theirs: Sequence[Scores], classes: Names | None = None, **options: Unpack[Resampling]
 ) -> dict[str, Interval]:
     """Return paired intervals of the mean of some scores, such as a method's seeds, minus the mean of others.
 
@@ -270,7 +248,7 @@ def mean_difference(
     if not (ours and theirs):
         raise InputError("Give at least one set of scores on either side.")
     first, second = ([scores.matches for scores in side] for side in (ours, theirs))
-    return bootstrap(first, second, ours[0]._chosen(classes), score, samples, level, seed)
+    return bootstrap(first, second, ours[0]._chosen(classes), **options)
 
 
 def plain(value: Any) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsebox.boxes import side
+from sparsebox.console import log
 from sparsebox.data.detections import Detections
 from sparsebox.data.results.records import Keys, assemble, batches, corners, keys
 from sparsebox.errors import InputError
@@ -65,7 +66,9 @@ def read(path: Path) -> Detections:
             "bbox and score. The truth comes first on the command line, then the detections."
         ) from None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON in UTF-8: {error}. Write it again, with no NaN in it.") from None
+        raise InputError(
+            f"{path} is not valid JSON in UTF-8: {error}. Write it again; JSON allows no NaN, comment or last comma."
+        ) from None
     xyxy, score = (np.concatenate([np.frombuffer(piece[key]) for piece in pieces]) for key in ("bbox", "score"))
     xyxy[2::4] += xyxy[0::4]
     xyxy[3::4] += xyxy[1::4]
@@ -118,6 +121,11 @@ def _identities(pieces: list[dict[str, Any]], key: str, path: Path) -> Keys:
     if ids.null_count and names.null_count:
         row = ids.is_null().index(True).as_py()
         raise InputError(f"{path}, record {row + 1} has no {key}. Give every record {key} or {_KEYS[key]}.")
+    if 0 < names.null_count < len(names):
+        row = names.is_null().index(True).as_py()
+        log.warning(
+            "%s, record %s has no %s, so every record is known by its %s alone.", path, row + 1, _KEYS[key], key
+        )
     return keys(names if ids.null_count else ids, None if names.null_count or not len(names) else names)
 
 

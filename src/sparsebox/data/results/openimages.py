@@ -24,6 +24,7 @@ from sparsebox.data.results.records import (
 from sparsebox.errors import InputError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_SUBMISSION_ROWS = 2048  # split at a time: words take several times the memory of their text
 
 
 def read(path: Path) -> Detections:
@@ -59,23 +60,31 @@ def read(path: Path) -> Detections:
 
 
 def _read_submission(table: pa.Table, line: Callable[[int], str]) -> Detections:
-    listed, texts = Keys(*decoded(table["imageid"])), Keys(*decoded(table["predictionstring"]))
-    no_image, no_text = _blank(listed), _blank(texts)
-    filled = np.flatnonzero(~no_text)
-    words = pc.ascii_split_whitespace(texts.ids.cast(pa.large_string()).take(texts.codes[filled]))
-    counts, rest = np.divmod(pc.list_value_length(words).to_numpy(), 6)
-    if (faulty := (rest > 0) | no_image[filled]).any():
-        raise InputError(
-            f"{line(filled[faulty.argmax()])} is not an ImageId and groups of `class score XMin YMin XMax YMax`. "
-            "Correct it."
-        )
-    words, row = words.flatten(), np.repeat(filled, counts)
-    first = np.arange(0, len(words), 6)
-    values = np.column_stack([numbers(words.take(first + place)) for place in range(1, 6)])
+    listed = Keys(*decoded(table["imageid"]))
+    no_image, counts = _blank(listed), np.zeros(len(table), np.int64)
+    names, values = [], [np.empty((0, 5))]
+    for rows in batches(len(table), _SUBMISSION_ROWS):
+        texts = pc.ascii_trim_whitespace(table["predictionstring"][rows].cast(pa.large_string()))
+        words = pc.ascii_split_whitespace(pc.if_else(pc.equal(texts, ""), None, texts))
+        counts[rows], rest = np.divmod(pc.list_value_length(words).fill_null(0).to_numpy(), 6)
+        if (faulty := (rest > 0) | (no_image[rows] & (counts[rows] > 0))).any():
+            raise InputError(
+                f"{line(rows.start + int(faulty.argmax()))} is not an ImageId and groups of "
+                "`class score XMin YMin XMax YMax`. Correct it."
+            )
+        words = pc.list_flatten(words).combine_chunks()
+        first = np.arange(0, len(words), 6)
+        names.append(words.take(first).cast(pa.string()))
+        values.append(np.column_stack([numbers(words.take(first + place)) for place in range(1, 6)]))
     images = keys(listed.ids.take(listed.codes[~no_image]))  # those without detections too
-    images = images._replace(codes=images.codes[(np.cumsum(~no_image) - 1)[row]])
-    classes = keys(words.take(first).cast(pa.string()))
-    return _in_fractions(images, classes, values[:, 1:].copy(), values[:, 0].copy(), lambda at: line(row[at]))
+    images = images._replace(codes=np.repeat(images.codes, counts[~no_image]))
+    xyxy, score = (np.concatenate([block[:, part] for block in values]) for part in (slice(1, 5), 0))
+    del values
+
+    def where(row: int) -> str:
+        return line(int(np.searchsorted(counts.cumsum(), row, "right")))
+
+    return _in_fractions(images, keys(pa.chunked_array(names, pa.string())), xyxy, score, where)
 
 
 def _blank(column: Keys) -> np.ndarray:
