@@ -36,6 +36,7 @@ def test_states_do_not_depend_on_the_blocks_they_are_worked_out_in(seed):
     data = random_dataset(seed)
     with mock.patch("sparsebox.data.dataset._BLOCK", 2):
         assert (np.array([data.states_of(row) for row in range(len(data))]) == dense_states(data)).all()
+        assert (data.state_counts() == (dense_states(data)[..., None] == np.arange(4)).sum(0)).all()
 
 
 @given(seeds)

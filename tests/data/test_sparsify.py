@@ -6,16 +6,7 @@ from hypothesis import given, strategies
 
 from sparsebox import InputError, load, sparsify
 from sparsebox.data import Coverage
-from tests.data.dense import (
-    PARTIAL,
-    UNKNOWN,
-    box_counts,
-    box_set,
-    dense_states,
-    plain_dataset,
-    random_dataset,
-    seeds,
-)
+from tests.data.dense import PARTIAL, UNKNOWN, box_counts, box_set, dense_states, plain_dataset, random_dataset, seeds
 
 
 @given(seeds, strategies.floats(0, 1), strategies.booleans())

@@ -14,6 +14,11 @@ from sparsebox.errors import InputError, unknown
 MAX_HIERARCHY_DEPTH = 64
 
 
+def clean_name(name: str) -> str:
+    """Return the one spelling of names that look the same: macOS parts accents from letters, and spaces have kinds."""
+    return re.sub(r"\s", " ", unicodedata.normalize("NFC", name)).strip()
+
+
 @dataclass(frozen=True)
 class Classes:
     """Class names in the order of the dense indices that boxes use.
@@ -47,16 +52,20 @@ class Classes:
         """Each name's index."""
         return {name: index for index, name in enumerate(self.names)}
 
+    def find(self, name: str) -> int:
+        """Return the index of a name from another file, or -1."""
+        return self.positions.get(name, self.positions.get(clean_name(name), -1))
+
     def index(self, name: str) -> int:
         """Return the index of a name that the user typed."""
-        if name not in self.positions:
+        if (index := self.find(name)) < 0:
             raise InputError(unknown("class", name, self.names))
-        return self.positions[name]
+        return index
 
     def mask(self, names: str | Iterable[str]) -> np.ndarray:
         """Return `(K,)` booleans for class names, given as a list, as `"a,b"` or as `"all"`."""
         if isinstance(names, str):
-            names = [names] if names in self.positions else [name.strip() for name in names.split(",")]
+            names = [names] if self.find(names) >= 0 else [name.strip() for name in names.split(",")]
         chosen = np.zeros(len(self), bool)
         for name in filter(None, names):
             chosen[slice(None) if name == "all" and name not in self.positions else self.index(name)] = True

@@ -60,7 +60,8 @@ class Dataset:
         cells = self.cells(self.labels.image, self.labels.label)
         if (cells[1:] <= cells[:-1]).any():
             order = np.argsort(cells * 4 + _PRECEDENCE[self.labels.state], kind="stable")
-            object.__setattr__(self, "labels", self.labels[order[np.diff(cells[order], append=-1) != 0]])
+            cells = cells[order]
+            object.__setattr__(self, "labels", self.labels[order[np.append(cells[1:] != cells[:-1], True)]])
 
     def __len__(self) -> int:
         return len(self.images)
@@ -123,11 +124,13 @@ class Dataset:
 
     def state_counts(self) -> np.ndarray:
         """Return `(K, 4)`: in how many images each class is in each `State`."""
-        stated, classes = self.stated, len(self.classes)
-        counts = np.bincount(stated.label * 4 + stated.state, minlength=classes * 4).reshape(classes, 4)
-        places = self.images.source[stated.image] * classes + stated.label
-        rest = np.bincount(self.images.source, minlength=len(self.sources))[:, None]
-        rest = rest - np.bincount(places, minlength=self.coverage.size).reshape(self.coverage.shape)
+        by_source = np.zeros((len(self.sources), len(self.classes), len(State)), np.int64)
+        for first in range(0, len(self), _BLOCK):
+            stated = _rows_of(self.stated, first, first + _BLOCK)
+            places = self.cells(self.images.source[stated.image], stated.label) * len(State) + stated.state
+            by_source += np.bincount(places, minlength=by_source.size).reshape(by_source.shape)
+        counts = by_source.sum(0)
+        rest = np.bincount(self.images.source, minlength=len(self.sources))[:, None] - by_source.sum(2)
         for state in (State.ABSENT, State.UNKNOWN):
             counts[:, state] += (rest * (self._unstated == state)).sum(0)
         return counts

@@ -16,11 +16,12 @@ from sparsebox.console import log, progress
 from sparsebox.data.catalogue import CATALOGUE, Entry
 from sparsebox.data.classes import Classes
 from sparsebox.data.convert import save
-from sparsebox.data.dataset import Dataset, Rows, split_name
+from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.download import cache_folder, download, unpack
 from sparsebox.data.formats.class_files import read_classes
 from sparsebox.data.hierarchy import expand_labels
 from sparsebox.data.load import load
+from sparsebox.data.relabel import relabelled
 from sparsebox.errors import InputError, unknown
 from sparsebox.files import PathLike, new_folder, read_text
 
@@ -133,20 +134,10 @@ def _subset(dataset: Dataset, classes: str | Sequence[str], count: int | None, c
 def _with_classes(dataset: Dataset, kept: np.ndarray) -> Dataset:
     """Return a dataset with only the classes that a `(K,)` mask keeps."""
     old, moved, labels = dataset.classes, kept.cumsum() - 1, np.flatnonzero(kept).tolist()
-
-    def follow(table: Rows) -> Rows:
-        table = table[kept[table.label]]
-        return replace(table, label=moved[table.label])
-
     parents = [tuple(int(moved[parent]) for parent in above if kept[parent]) for above in old.parents]
     names, ids = tuple(old.names[k] for k in labels), tuple(old.ids[k] for k in labels)
-    return replace(
-        dataset,
-        classes=Classes(names, ids, tuple(parents[k] for k in labels) if parents else ()),
-        boxes=follow(dataset.boxes),
-        labels=follow(dataset.labels),
-        sources=tuple(replace(source, coverage=source.coverage[kept]) for source in dataset.sources),
-    )
+    classes = Classes(names, ids, tuple(parents[k] for k in labels) if parents else ())
+    return relabelled(dataset, classes, np.where(kept, moved, -1))
 
 
 def _fetch_images(dataset: Dataset, server: str, session: requests.Session) -> None:

@@ -50,8 +50,9 @@ def to_rgb(image: Image.Image) -> np.ndarray:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I") or image.mode == "F":
         # Pillow would clip 16-bit and floating-point greys at 255 rather than scale them.
-        white = 65535 if image.mode != "F" else 1 if np.nanmax(image) < 2 else 255
-        image = Image.fromarray((np.asarray(image) * (255 / white)).round().clip(0, 255).astype(np.uint8))
+        grey = np.asarray(image)
+        white = 65535 if image.mode != "F" else 1 if np.nanmax(grey) < 2 else 255
+        image = Image.fromarray((grey * (255 / white)).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

@@ -17,7 +17,7 @@ from sparsebox.data.formats.origin import Origin
 from sparsebox.data.formats.parts import join
 from sparsebox.data.formats.states import declare, with_recorded_states
 from sparsebox.data.sizes import in_fractions
-from sparsebox.errors import InputError, unknown
+from sparsebox.errors import InputError, listing, unknown
 from sparsebox.files import PathLike
 
 Data = Dataset | PathLike
@@ -143,6 +143,8 @@ def _read_foreign(origin: Origin, split: str | None) -> Dataset:
     if not any(map(len, parts)):
         enforce(problem for problem in origin.problems.all() if problem.severity == "error")
         raise InputError(_unrecognised(origin) if not parts else f"{origin.path} lists no images. Check the path.")
+    for file in origin.empty_files():
+        origin.problems.add("warning", "empty-file", file, "", "This file is empty. Export it again, or remove it.")
     if origin.labels and parts[0].sources[0].format != "openimages":
         origin.problems.add("warning", "other-file", origin.labels, "", "Only Open Images boxes use --labels.")
     return with_recorded_states(join(parts, origin, split), origin)
@@ -167,8 +169,11 @@ def _unrecognised(origin: Origin) -> str:
     if origin.files(".parquet"):
         return f"{path} is not a whole sparsebox dataset. Give the folder that holds {MANIFEST}."
     start = head(path).lstrip()
-    if path.is_file() and not start:
-        return f"{path} is empty. Export it again."
+    if empty := [path] if path.is_file() and not start else origin.empty_files():
+        return f"{empty[0]} is empty. Export it again."
+    for file in origin.files(".csv", ".tsv"):
+        if lacking := openimages.lacking_columns(file):
+            return f"{file} has no column {listing(lacking)}, which Open Images boxes need. Add it."
     if start.startswith("[") or "score" in start.partition("\n")[0].lower():
         return f"{path} looks like detections, not a dataset. Give the annotations here."
     if path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz"):

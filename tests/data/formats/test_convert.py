@@ -45,6 +45,8 @@ NAMES = [
     "Id",
     "two words",
 ]
+FLAGS = dict.fromkeys(["sparsebox", "coco"], ("crowd", "ignore", "difficult"))
+FLAGS |= {"lvis": ("ignore", "difficult"), "openimages": ("crowd",), "voc": ("difficult",), "yolo": ()}
 PETS = {"Annotations/a.xml": voc(voc_box("cat"), voc_box("dog")), "Annotations/b.xml": voc(voc_box("dog"))}
 PETS |= {"JPEGImages/a.jpg": IMAGE, "JPEGImages/b.jpg": IMAGE}
 
@@ -76,10 +78,14 @@ def aligned(dataset, like):
 @given(seed=seeds, names=strategies.lists(strategies.sampled_from(NAMES), min_size=1, max_size=5, unique=True))
 def test_round_trip(tmp_path_factory, pictures, format, seed, names):
     dataset, out = varied(seed, names, pictures), tmp_path_factory.mktemp("trip")
+    random = np.random.default_rng(seed)
+    flags = {flag: random.random(len(dataset.boxes)) < 0.3 for flag in FLAGS[format]}
+    dataset = replace(dataset, boxes=replace(dataset.boxes, **flags))
     save(dataset, out, format)
     back = aligned(load(out), dataset)
     np.testing.assert_allclose(back.boxes.xyxy, dataset.boxes.xyxy, atol=1e-5)
-    np.testing.assert_equal([back.boxes.image, back.boxes.label], [dataset.boxes.image, dataset.boxes.label])
+    for column in ("image", "label", "crowd", "ignore", "difficult"):
+        np.testing.assert_equal(getattr(back.boxes, column), getattr(dataset.boxes, column))
     np.testing.assert_equal(dict(back.splits), dict(dataset.splits))
     np.testing.assert_equal(dense_states(back), dense_states(dataset))
     assert all(back.path(image).samefile(dataset.path(image)) for image in range(len(dataset)))

@@ -125,6 +125,13 @@ def test_machine_labels_are_no_verification(tmp_path):
         load(tmp_path / "boxes.csv", labels=tmp_path / "guessed.csv")
 
 
+def test_an_image_of_a_sorted_file_may_span_two_blocks(tmp_path):
+    rows = "".join(f"image{row // 7_000:040},cat,0,1,0,1,0\n" for row in range(140_000))
+    dataset = load(write(tmp_path, {"boxes.csv": HEADER + rows}))
+    assert dataset.images.id.to_pylist() == [f"image{image:040}" for image in range(20)]
+    assert dataset.boxes.image.tolist() == [row // 7_000 for row in range(140_000)]
+
+
 def test_many_blocks_and_many_faults(tmp_path):
     rows = "".join(f"image{row % 70_001:020},class{row % 7},0.5,0.5,0.25,0.75,0\n" for row in range(100_000))
     dataset = load(write(tmp_path, {"boxes.csv": HEADER + rows}), strict=False)

@@ -1,6 +1,7 @@
 """Files that describe classes: name lists, the Open Images class CSV, and its hierarchy."""
 
 import csv
+import io
 import json
 import re
 from dataclasses import replace
@@ -9,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsebox.data.classes import MAX_HIERARCHY_DEPTH, Classes
+from sparsebox.data.cells import unescaped
+from sparsebox.data.classes import MAX_HIERARCHY_DEPTH, Classes, clean_name
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.formats.parts import unique_names
 from sparsebox.data.formats.rows import read_lines
@@ -19,6 +21,8 @@ from sparsebox.files import read_text, read_yaml
 
 MAX_CLASSES = 100_000
 ROOT = "/m/0bl9f"  # "Entity", which stands above the hierarchy and is no class
+_ID = re.compile(r"_?\d+|/[a-z]/\w+")
+_CVAT_ROW = re.compile(r"(.+):[\d\s,;.]*:[^:]*:[^:]*")  # name:colour:parts:actions
 
 
 def read_json(path: Path) -> Any:
@@ -40,8 +44,9 @@ def read_classes(path: Path) -> Classes:
         names = _yaml_names(path, read_yaml(path))
     elif suffix == ".csv":
         names = _csv_names(path)
-    elif path.name.lower() == "labelmap.txt":  # CVAT's `name:colour:parts:actions`
-        rows = [line.rsplit(":", 3)[0] for line in read_lines(path) if not line.startswith("# label:color_rgb")]
+    elif path.name.lower() == "labelmap.txt":
+        lines = [line for line in read_lines(path) if not line.startswith("# label:color_rgb")]
+        rows = [row[1] for row in map(_CVAT_ROW.fullmatch, lines) if row] or lines
         names = dict(enumerate(rows[rows[:1] == ["background"] :]))
     else:
         names = dict(enumerate(read_lines(path)))
@@ -65,18 +70,22 @@ def _yaml_names(path: Path, config: Any) -> dict[Any, str]:
 
 
 def _csv_names(path: Path) -> dict[Any, str]:
-    lines = read_lines(path)
-    delimiter = max(",;\t|", key=lambda mark: sum(mark in line for line in lines))
+    text = read_text(path)
+    delimiter = max(",;\t|", key=lambda mark: sum(mark in line for line in text.split("\n")))
     try:
-        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter)]
+        rows = [list(map(clean_name, row)) for row in csv.reader(io.StringIO(text), delimiter=delimiter)]
     except csv.Error as error:
         raise InputError(f"{path} is not valid CSV: {error}. Give rows of `id,name`.") from None
     pairs = [row[:2] for row in rows if len(row) > 1 and row[0] and row[1]]
+    if not any(_ID.fullmatch(id) for id, _ in pairs) and any(_ID.fullmatch(name) for _, name in pairs):
+        pairs = [row[::-1] for row in pairs]
     pairs = [row[::-1] if row[1].startswith("/m/") and not row[0].startswith("/m/") else row for row in pairs]
-    pairs = [row for row in pairs if row[0].lower() not in ("labelname", "displayname", "id")]
+    pairs = [row for row in pairs if row[0].lower() not in ("labelname", "id")]
     if not pairs:
         return dict(enumerate(row[0] for row in rows if any(row[:1])))
-    return {int(row[0]) if row[0].isdecimal() else row[0]: re.sub("^'(?=[=+@'-])", "", row[1]) for row in pairs}
+    if any(id.isdecimal() for id, _ in pairs[1:]) and not pairs[0][0].isdecimal():
+        del pairs[0]  # a header in other words
+    return {int(id) if id.isdecimal() else id: unescaped(name) for id, name in pairs}
 
 
 def read_hierarchy(path: Path) -> dict[str, set[str]]:
@@ -89,6 +98,7 @@ def read_hierarchy(path: Path) -> dict[str, set[str]]:
         if not isinstance(name, str) or not all(isinstance(node.get(key, []), list) for key in ("Subcategory", "Part")):
             place = f"below {parent}" if parent else "at the top"
             raise InputError(f'{path}, {place}: write each class as {{"LabelName": "...", "Subcategory": [...]}}.')
+        name = clean_name(name)
         if depth > MAX_HIERARCHY_DEPTH + 1:
             raise InputError(f"{path}: class {name} lies deeper than {MAX_HIERARCHY_DEPTH} levels, the limit.")
         if depth:

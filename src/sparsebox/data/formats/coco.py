@@ -30,7 +30,7 @@ def find(origin: Origin) -> list[Path]:
     """Return the JSON files that hold boxes. One that the user named is taken at its word, unless it is a list."""
     if origin.path != origin.root:
         return [file for file in origin.files(".json") if not head(file).lstrip().startswith("[")]
-    files = [file for file in origin.files(".json") if head(file).lstrip("\ufffd \t\r\n").startswith("{")]
+    files = [file for file in origin.files(".json") if head(file).lstrip()[:1] not in ("", "[")]
     files = [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
     return shallowest(file for file in files if _mentions(file, b'"images"', b'"annotations"'))
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsebox.data.classes import Classes
+from sparsebox.data.classes import Classes, clean_name
 from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.formats.checks import Problems, Where, check_boxes
 from sparsebox.data.formats.class_files import read_classes, read_hierarchy
@@ -33,6 +33,26 @@ def _columns(file: Path) -> set[str]:
 
 def _holds_boxes(columns: set[str]) -> bool:
     return {"labelname", *_CORNERS} <= columns and "score" not in columns
+
+
+def _holds_verified_labels(file: Path, columns: set[str]) -> bool:
+    return (
+        {"labelname", "confidence"} <= columns and columns.isdisjoint(_CORNERS) and "machine" not in file.name.lower()
+    )
+
+
+def _lists_ids(file: Path, columns: set[str]) -> bool:
+    """The tables of addresses and licences are no such lists, nor is the list of the relationship (VRD) track."""
+    words = re.split(r"[\W_]", file.name.lower())
+    return bool(columns) and "labelname" not in columns and (len(columns) == 1 or "ids" in words) and "vrd" not in words
+
+
+def lacking_columns(file: Path) -> list[str]:
+    """Return the columns of a table of boxes that a file lacks, if it has most of them."""
+    header = find_header(file, "imageid") or find_header(file, "labelname")
+    needed = ("ImageID", "LabelName", "XMin", "XMax", "YMin", "YMax")
+    lacking = [name for name in needed if not header or name.lower() not in header.columns]
+    return lacking if len(lacking) < 3 else []
 
 
 def find(origin: Origin) -> list[Path]:
@@ -75,7 +95,7 @@ def _read_table(file: Path, floats: Collection[str], problems: Problems) -> _Tab
             image, ids = image - (image > no_id), ids.filter(pc.not_equal(ids, ""))
         if no_key >= 0:
             label, keys = label - (label > no_key), keys.filter(pc.not_equal(keys, ""))
-    return _Table(where, image, ids, label, keys.to_pylist(), table)
+    return _Table(where, image, ids, label, list(map(clean_name, keys.to_pylist())), table)
 
 
 def _read_boxes(file: Path, problems: Problems) -> tuple[Boxes, pa.Array, list[str]]:
@@ -111,9 +131,12 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
     foreign = {file.parent for file, names in headers.items() if _holds_boxes(names)} - {file.parent for file in files}
     headers = {file: names for file, names in headers.items() if file.parent not in foreign}
     splits = {file: _split(file, origin) for file in headers}
-    lists = {file: splits[file] for file, names in headers.items() if names == {"imageid"}}
-    verified = [file for file, names in headers.items() if names - {"source"} == {"imageid", "labelname", "confidence"}]
-    verified = [file for file in verified if "machine" not in file.name.lower()]
+    lists = {file: splits[file] for file, names in headers.items() if _lists_ids(file, names)}
+    verified = [file for file, names in headers.items() if _holds_verified_labels(file, names)]
+
+    for file in headers:
+        if lacking := lacking_columns(file):
+            problems.add("warning", "other-file", file, "", f"It has no column {listing(lacking)}, so it was not read.")
 
     tables, labels = {}, {}
     for file in files:

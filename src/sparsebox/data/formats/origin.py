@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sparsebox.data.formats.checks import Problems
 from sparsebox.data.formats.finder import Finder, rooted
-from sparsebox.data.formats.layout import Tree, split_in, walk
+from sparsebox.data.formats.layout import Tree, head, split_in, walk
 
 
 @dataclass
@@ -36,6 +36,13 @@ class Origin:
     def files(self, *suffixes: str) -> list[Path]:
         """Return the given files that have one of these suffixes."""
         return [at / name for at, names in self.tree.items() for name in names if name.lower().endswith(suffixes)]
+
+    def empty_files(self) -> list[Path]:
+        """Return the tables, settings and image lists that hold nothing, as a failed export leaves them."""
+        lists = ("train.txt", "val.txt", "valid.txt", "trainval.txt", "test.txt")
+        files = [file for file in self.files(*lists) if file.name.lower() in lists]
+        files += self.files(".json", ".csv", ".tsv", ".yaml", ".yml", ".data", ".names")
+        return [file for file in files if not head(file, 256).strip()]
 
     def split_of(self, path: Path) -> str | None:
         """Return the split that a path below the root names."""

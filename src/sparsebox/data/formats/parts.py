@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsebox.data.classes import Classes
+from sparsebox.data.classes import Classes, clean_name
 from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.formats.checks import Problems
 from sparsebox.data.formats.origin import Origin
+from sparsebox.data.relabel import relabelled
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source
 from sparsebox.errors import InputError, listing
 
@@ -29,7 +30,8 @@ def whole(split: str | None, images: int) -> dict[str, np.ndarray]:
 
 
 def unique_names(names: Sequence[str], ids: Iterable[object]) -> tuple[str, ...]:
-    """Add the id to each name that several classes share."""
+    """Return clean names, with the id added to each that several classes share."""
+    names = list(map(clean_name, names))
     counts = Counter(names)
     return tuple(name if counts[name] == 1 else f"{name} ({id})" for name, id in zip(names, ids, strict=True))
 
@@ -127,16 +129,7 @@ def _classes(parts: list[Dataset], wanted: str | None, problems: Problems) -> Cl
 def _with_classes(part: Dataset, classes: Classes) -> Dataset:
     if part.classes == classes:
         return part
-    moved = np.array([classes.positions[name] for name in part.classes.names], np.int32)
-    coverage = np.full(len(classes), Coverage.UNANNOTATED, np.uint8)
-    coverage[moved] = part.sources[0].coverage
-    return replace(
-        part,
-        classes=classes,
-        boxes=replace(part.boxes, label=moved[part.boxes.label]),
-        labels=replace(part.labels, label=moved[part.labels.label]),
-        sources=(replace(part.sources[0], coverage=coverage),),
-    )
+    return relabelled(part, classes, np.array([classes.positions[name] for name in part.classes.names], np.int32))
 
 
 def _sources(parts: list[Dataset], origin: Origin) -> tuple[tuple[Source, ...], list[int]]:

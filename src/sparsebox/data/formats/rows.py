@@ -151,9 +151,18 @@ def decoded(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     # Hashing each block's few values once is several times as fast as hashing every row.
     chunks = [chunk for chunk in column.chunks if len(chunk)]
     values = pa.concat_arrays([pa.array([], pa.string()), *(chunk.dictionary for chunk in chunks)])
-    coded = pc.utf8_trim_whitespace(values).dictionary_encode()
-    codes, indices, row, value = coded.indices.to_numpy(), np.empty(len(column), np.int32), 0, 0
+    codes, distinct = _encoded(pc.utf8_trim_whitespace(values))
+    indices, row, value = np.empty(len(column), np.int32), 0, 0
     for chunk in chunks:
         indices[row : row + len(chunk)] = codes[value:][chunk.indices.to_numpy()]
         row, value = row + len(chunk), value + len(chunk.dictionary)
-    return indices, coded.dictionary
+    return indices, distinct
+
+
+def _encoded(values: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    # Open Images is sorted by id, and a hash table of millions of ids would outgrow the processor's cache.
+    if pc.all(pc.less_equal(values[:-1], values[1:])).as_py():
+        first = np.append(True, pc.not_equal(values[:-1], values[1:]).to_numpy(zero_copy_only=False))
+        return first.cumsum(dtype=np.int32) - 1, values.filter(first)
+    coded = values.dictionary_encode()
+    return coded.indices.to_numpy(), coded.dictionary

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsebox.data.classes import Classes
+from sparsebox.data.classes import Classes, clean_name
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.formats.checks import Problems, check_boxes
 from sparsebox.data.formats.class_files import read_classes
@@ -76,7 +76,7 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
 
     declared = read_classes(origin.names) if origin.names else Classes.named([])
     meant = {str(id): name for id, name in zip(declared.ids, declared.names, strict=True)}
-    names = [meant.get(name, name) for name in names]
+    names = [meant.get(name) or clean_name(name) for name in names]
     classes = Classes.named(dict.fromkeys([*declared.names, *sorted(set(names))]))
     xyxy = corners(values[kept], origin.box_format, origin.path, problems)
     boxes = Boxes(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from lxml import etree
 
-from sparsebox.data.classes import Classes
+from sparsebox.data.classes import Classes, clean_name
 from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.formats.checks import check_boxes
 from sparsebox.data.formats.class_files import read_classes
@@ -108,7 +108,7 @@ class _Records:
                 difficult = field.text
             elif tag == "part" and self._parts:
                 parts.append(field)
-        self.boxes.append((len(self.files), number, whole_difficult is not None, name.strip(), difficult or ""))
+        self.boxes.append((len(self.files), number, whole_difficult is not None, name, difficult or ""))
         self.corners += map(corners.get, _CORNERS)
         for part in parts:
             self._add_box(part, number, difficult or "")
@@ -123,6 +123,7 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
                 problems.add("warning", "other-file", file, "", "This is no VOC <annotation>, so it was not read.")
     files = records.files
     image, number, is_part, names, flags = zip(*records.boxes, strict=True) if records.boxes else [()] * 5
+    names = tuple(map({name: clean_name(name) for name in set(names)}.__getitem__, names))
 
     def where(row: int) -> tuple[Path, str]:
         return files[image[row]], f"{'a part of ' * is_part[row]}object {number[row]} ({names[row] or 'no name'})"

@@ -16,7 +16,7 @@ from sparsebox.data.formats.rows import Rows, numbers, read_rows
 from sparsebox.data.formats.yolo_layout import Config, Entry, Scan, find_config, label_files, labels_twin, names_file
 from sparsebox.data.sizes import read_sizes, scaled
 from sparsebox.data.tables import Boxes, Images
-from sparsebox.errors import listing
+from sparsebox.errors import InputError, listing
 
 _MARGIN = 0.01  # values this far outside 0..1 are rounding, as Ultralytics has it
 _ROUNDING = 1e-5  # an overhang that six decimals explain is not worth reporting
@@ -63,7 +63,10 @@ def _part(entries: list[Entry], names: Path | None, pose: bool, origin: Origin) 
     problems = origin.problems
     labelled = np.array([row for row, entry in enumerate(entries) if entry.labels], int)
     rows = read_rows([entry.labels for entry in entries if entry.labels], problems)
-    classes, boxes = _boxes(rows, read_classes(names) if names else None, pose, problems)
+    listed = read_classes(names) if names else None
+    if names and not listed and len(rows.start):
+        raise InputError(f"{names} names no class. List the classes there, or give another file with --names.")
+    classes, boxes = _boxes(rows, listed, pose, problems)
     if classes.names == tuple(map(str, classes.ids)):
         message = "No file names the classes, so their numbers stand in. Give a list of names with --names."
         problems.add("warning", "no-names", origin.path, "", message)

@@ -9,7 +9,8 @@ from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.hierarchy import expand_labels
 from sparsebox.data.merging.inputs import Input
-from sparsebox.data.tables import Coverage, Labels, State
+from sparsebox.data.relabel import relabelled
+from sparsebox.data.tables import Labels, State
 
 
 def united_classes(inputs: Sequence[Input]) -> Classes:
@@ -35,47 +36,13 @@ def united_classes(inputs: Sequence[Input]) -> Classes:
 
 
 def aligned(item: Input, classes: Classes) -> Dataset:
-    """Return a dataset under the united classes. Those that it lacks are unannotated in it."""
-    dataset = item.dataset
+    """Return a dataset under the united classes. A class that it lacks is partial where it boxes a subclass."""
     moved = np.array([classes.positions[name] for name in item.renamed], np.int32)
-    uses = np.bincount(moved, minlength=len(classes))
-
-    # Where several classes become one, the least thorough of those that a source annotates sets its coverage.
-    coverage = np.full((len(dataset.sources), len(classes)), -1)
-    source, label = np.nonzero(dataset.coverage != Coverage.UNANNOTATED)
-    np.maximum.at(coverage, (source, moved[label]), dataset.coverage[source, label])
-    coverage = np.where(coverage < 0, Coverage.UNANNOTATED, coverage).astype(np.uint8)
-
-    alone = dataset.labels[uses[moved[dataset.labels.label]] == 1]
-    united = [_united_states(dataset, np.flatnonzero(moved == k), k) for k in np.flatnonzero(uses > 1).tolist()]
-    result = replace(
-        dataset,
-        classes=classes,
-        boxes=replace(dataset.boxes, label=moved[dataset.boxes.label]),
-        withheld=replace(dataset.withheld, label=moved[dataset.withheld.label]),
-        labels=Labels.concat([replace(alone, label=moved[alone.label]), *united]),
-        sources=tuple(replace(source, coverage=row) for source, row in zip(dataset.sources, coverage, strict=True)),
-    )
-    if not (classes.parents and (uses == 0).any()):
+    result, lacking = relabelled(item.dataset, classes, moved), ~np.isin(np.arange(len(classes)), moved)
+    if not (classes.parents and lacking.any()):
         return result
     # Boxing every Man shows that a Person is there, but not that every Person is boxed.
     implied = expand_labels(result).labels
-    implied = implied[(uses[implied.label] == 0) & (implied.state != State.ABSENT)]
+    implied = implied[lacking[implied.label] & (implied.state != State.ABSENT)]
     implied = replace(implied, state=np.full(len(implied), State.PARTIAL))
     return replace(result, labels=Labels.concat([result.labels, implied]))
-
-
-def _united_states(dataset: Dataset, members: np.ndarray, label: int) -> Labels:
-    """Return the states of a class that is made of several: it is verified only where all of them are."""
-    images = np.unique(dataset.stated.image[np.isin(dataset.stated.label, members)])
-    image, member = (grid.ravel() for grid in np.meshgrid(images, members, indexing="ij"))
-    states = dataset.states_at(image, member).reshape(-1, len(members))
-    # A name that a source lists but never uses is a leftover, not a gap in the class that it does annotate.
-    unused = dataset.coverage[dataset.images.source[image], member].reshape(states.shape) == Coverage.UNANNOTATED
-    unused &= states == State.UNKNOWN
-    verified = ((states >= State.ABSENT) | unused).all(1) & ~unused.all(1)
-    present = np.isin(states, (State.PARTIAL, State.COMPLETE)).any(1)
-    state = np.where(
-        present, np.where(verified, State.COMPLETE, State.PARTIAL), np.where(verified, State.ABSENT, State.UNKNOWN)
-    )
-    return Labels(images, np.full(len(images), label), state)

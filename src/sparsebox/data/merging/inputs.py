@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsebox.data.classes import Classes
+from sparsebox.data.classes import Classes, clean_name
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.formats.parts import distinct
 from sparsebox.data.formats.states import declare
@@ -72,7 +72,7 @@ def _scope(entry: str, scopes: Mapping[str, int], count: int) -> tuple[Sequence[
     """Return the sources that an entry speaks of, and the rest of it. Names and paths may hold colons too."""
     for at in (at for at, letter in enumerate(entry) if letter == ":"):
         if (prefix := str(Path(entry[:at]))) in scopes:
-            return [scopes[prefix]], entry[at + 1 :]
+            return (scopes[prefix],), entry[at + 1 :]
     return range(count), entry
 
 
@@ -91,13 +91,15 @@ def _pairs(text: str) -> list[tuple[str, str]]:
 
 def _renamed(datasets: Sequence[Dataset], pairs: Sequence[tuple[Sequence[int], str, str]]) -> list[tuple[str, ...]]:
     maps: list[dict[str, str]] = [{} for _ in datasets]
+    given: dict[object, str] = {}
     for sources, old, new in sorted(pairs, key=lambda pair: len(pair[0])):
         known = [name for index in sources for name in datasets[index].classes.names]
+        old, new = old if old in known else clean_name(old), clean_name(new)
         if old not in known:
             raise InputError(f"--rename: {unknown('class', old, known)}")
         if not new:
             raise InputError(f"--rename: give {old!r} a new name.")
-        if any(pair[:2] == (sources, old) and pair[2] != new for pair in pairs):
+        if given.setdefault((sources, old), new) != new:
             raise InputError(f"--rename gives {old!r} two new names. Keep one.")
         for index in sources:
             maps[index].setdefault(old, new)

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from sparsebox.data.cells import escaped
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.formats.class_files import write_hierarchy
 from sparsebox.data.formats.export import (
@@ -31,9 +32,7 @@ def write(dataset: Dataset, folder: Path, copy: bool) -> Written:
     keys = [id if isinstance(id, str) else name for id, name in zip(classes.ids, classes.names, strict=True)]
     keys = distinct(re.sub(r"^(?=[=+@'-]|\d+$|(?i:id|labelname)$)", "_", key) for key in keys)
     with (folder / "class-descriptions-boxable.csv").open("w", encoding="utf-8", newline="") as file:
-        # A spreadsheet would run a name that starts like a formula. Our reader takes the apostrophe off again.
-        names = (re.sub(r"^(?=[=+@'-])", "'", name) for name in classes.names)
-        csv.writer(file, lineterminator="\n").writerows(zip(keys, names, strict=True))
+        csv.writer(file, lineterminator="\n").writerows(zip(keys, map(escaped, classes.names), strict=True))
     if any(classes.parents):
         write_hierarchy(classes, keys, folder / "hierarchy.json")
     ids, labels = pa.array(map(stem_of, dataset.images.file.to_pylist()), pa.string()), pa.array(keys, pa.string())
