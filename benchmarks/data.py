@@ -19,7 +19,7 @@ from harness import best_times, report, row
 from sparsebox.data.inspect import inspect
 from sparsebox.data.load import load
 
-IMAGES = {"open_images": 1_700_000, "coco": 50_000, "voc": 20_000, "yolo": 20_000}
+IMAGES = {"open_images": 1_700_000, "coco": 50_000, "voc": 20_000, "yolo": 20_000, "crowded": 20_000}
 
 
 def made(root, scale, layout, share=1, **options):
@@ -42,10 +42,15 @@ def _measure(job):
     return seconds, peak and round(int(peak[1]) / 2**20, 2)
 
 
+def in_new_processes(jobs):
+    """Run each job in a process of its own, and return their results."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        return [pool.submit(job).result() for job in jobs]
+
+
 def alone(*jobs, repeat=3):
     """Return each job's shortest time, and its peak memory in GiB, with a new process for every run."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        runs = list(pool.map(_measure, jobs * repeat))
+    runs = in_new_processes(partial(_measure, job) for job in jobs * repeat)
     return [min(runs[at :: len(jobs)]) for at in range(len(jobs))]
 
 
@@ -87,13 +92,28 @@ def voc(data):
 
 def growth(data):
     """The whole against ten times a tenth: a ratio of 1 means that time grows in step with the data."""
-    for layout in IMAGES:
+    for layout in ("open_images", "coco", "voc", "yolo"):
         job = inspect if layout == "open_images" else load
-        whole, tenth = best_times(partial(job, data(layout)), partial(job, data(layout, 0.1)))
+        # In one process, the tenth alone would find its memory already mapped by the run before.
+        (whole, _), (tenth, _) = alone(partial(job, data(layout)), partial(job, data(layout, 0.1)))
         yield row(f"ten times the data, {layout}", whole, 10 * tenth, "ten times a tenth")
 
 
-CASES = {case.__name__: case for case in (open_images, coco, voc, growth)}
+def workers(data):
+    """One epoch over a million boxes. The peer shows what this measure reads when workers do copy the annotations."""
+    if not Path("/proc/self/smaps_rollup").exists():
+        return  # only Linux reports the proportional set size
+    import epoch
+
+    for count in (0, 4):
+        jobs = [
+            partial(epoch.measure, data("crowded"), count, kind) for kind in (epoch.DetectionDataset, epoch.BoxObjects)
+        ]
+        (ours, memory), (peer, peer_memory) = in_new_processes(jobs)
+        yield row(f"loader epoch, {count} workers", ours, peer, "a dict per box", mib=memory, peer_mib=peer_memory)
+
+
+CASES = {case.__name__: case for case in (open_images, coco, voc, growth, workers)}
 
 
 def main():

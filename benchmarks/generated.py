@@ -88,6 +88,20 @@ def yolo(folder, images):
         (folder / "labels" / f"{name}.txt").write_text(text)
 
 
+def crowded(folder, images):
+    """Write a COCO file with 50 boxes an image. All images are one tiny file, so an epoch is mostly annotations."""
+    Image.new("RGB", (32, 32)).save(folder / "picture.jpg")
+    image, label, corners = boxes(images, 50, 80)
+    bboxes = (32 * np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])).round(2).tolist()
+    rows = zip(image.tolist(), label.tolist(), bboxes, strict=True)
+    document = {
+        "images": [{"id": id, "file_name": "picture.jpg", "width": 32, "height": 32} for id in range(images)],
+        "categories": [{"id": id, "name": f"class {id}"} for id in range(80)],
+        "annotations": [{"image_id": image, "category_id": label, "bbox": box} for image, label, box in rows],
+    }
+    (folder / "instances.json").write_text(json.dumps(document))
+
+
 def _per_image(folder, images, pictures, annotations):
     """Write each image and yield its name and boxes. The picture is tiny, so a peer that decodes it pays little."""
     picture = io.BytesIO()
