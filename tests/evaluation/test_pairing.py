@@ -125,7 +125,7 @@ def scattered(images=30, classes=4):
 def test_another_class_numbering_is_refused(numbers):
     truth = truth_of(scattered(), 30, "abcd")
     found = found_of([(image, numbers[label], box, 0.9) for image, label, box in scattered()])
-    with pytest.raises(InputError, match=r"(another class numbering|share no class).*--names"):
+    with pytest.raises(InputError, match=r"(another class numbering|share no class).*--model-names"):
         evaluate(truth, found)
 
 
@@ -134,6 +134,18 @@ def test_a_class_list_or_trust_lifts_the_refusal(tmp_path):
     assert evaluate(truth, found, trust_ids=True).map < 0.05
     (tmp_path / "model.txt").write_text("a\nb\nc\nd\n")
     assert evaluate(truth, write_detections(found, tmp_path / "found.json"), names=tmp_path / "model.txt").map == 1
+
+
+def test_the_model_s_class_list_does_not_rename_a_yolo_truth(cli, tmp_path):
+    for folder in ("images", "labels"):
+        (tmp_path / "data" / folder).mkdir(parents=True)
+    Image.new("RGB", (100, 100)).save(tmp_path / "data/images/a.jpg")
+    (tmp_path / "data/labels/a.txt").write_text("0 0.05 0.05 0.1 0.1\n1 0.3 0.3 0.2 0.2\n")
+    (tmp_path / "data/classes.txt").write_text("cat\ndog\n")
+    (tmp_path / "model.yaml").write_text("names: {1: cat, 2: dog}")
+    found = write_detections(found_of([("a", 1, A, 0.9), ("a", 2, B, 0.9)]), tmp_path / "found.json")
+    result = cli("evaluate", tmp_path / "data", found, "--model-names", tmp_path / "model.yaml", "--json")
+    assert json.loads(result.out)["classes"] == {"cat": 1, "dog": 1}
 
 
 def test_extra_class_numbers_and_poor_models_are_scored():

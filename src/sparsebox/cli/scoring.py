@@ -55,6 +55,9 @@ def evaluate(
     format: Annotated[
         str | None, typer.Option(metavar="NAME", help="The detections' format, if it is not recognised.")
     ] = None,
+    model_names: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The class list that the detections' numbers refer to.")
+    ] = None,
     trust_ids: Annotated[
         bool, typer.Option("--trust-ids", help="Score even if the ids seem to mean other images or classes.")
     ] = False,
@@ -81,11 +84,12 @@ def evaluate(
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("--csv, --curves and --confusion each need a file of their own.")
     dataset = load_truth(truth, split, reading)  # type: ignore[arg-type]
-    options = {"protocol": protocol, "iou": iou, "min_score": min_score, "max_detections": max_detections}
-    options |= {"format": format, "trust_ids": trust_ids, **{key: reading.get(key) for key in ("names", "box_format")}}
+    options: dict[str, Any] = {"protocol": protocol, "iou": iou, "max_detections": max_detections}
+    options |= {"min_score": min_score, "format": format, "model_names": model_names, "trust_ids": trust_ids}
+    options |= {key: reading.get(key) for key in ("names", "box_format")}
 
     def scored(path: Path, split: str | None) -> "Scores":
-        return evaluation.evaluate(dataset, path, split=split, **options)  # type: ignore[arg-type]
+        return evaluation.evaluate(dataset, path, split=split, **options)
 
     scores = scored(detections, split)
     other = scored(against, scores.split) if against else None

@@ -44,7 +44,7 @@ def relabel(
         if len(truth.classes) and (labels < 0).all():
             raise InputError(
                 f"{source} share no class with the truth: they have {listing(map(repr, strangers))}, and it has "
-                f"{listing(map(repr, truth.classes.names))}. For class numbers or MIDs, give the names with --names."
+                f"{listing(map(repr, truth.classes.names))}. Name their numbers or MIDs with --model-names."
             )
         skipped["classes"] = len(lacking)
         log.info("Skipped %s detections of classes that the truth lacks: %s.", f"{len(lacking):,}", listing(strangers))

@@ -49,8 +49,8 @@ def check(scores: Scores, detections: Detections, label: np.ndarray, source: str
         log.warning("%s may have been named from the wrong class list: %s.", source, cause)
         return
     raise InputError(
-        f"{source} follow another class numbering: {cause}. Give the model's class list with --names, or give each "
-        f"record a category_name. {_OVERRIDE}"
+        f"{source} follow another class numbering: {cause}. Give the model's class list with --model-names, or give "
+        f"each record a category_name. {_OVERRIDE}"
     )
 
 

@@ -42,6 +42,7 @@ def evaluate(
     min_score: float | None = None,
     max_detections: int | None = None,
     format: str | None = None,
+    model_names: PathLike | None = None,
     trust_ids: bool = False,
     **reading: Unpack[Reading],
 ) -> Scores:
@@ -54,6 +55,7 @@ def evaluate(
         min_score: Count only the detections above this score.
         max_detections: In place of the protocol's limit for each image and class (LVIS: for each image).
         format: The detections' format, if it is not recognised.
+        model_names: The class list that the numbers in a file of detections refer to. The truth keeps its own.
         trust_ids: Score even if the boxes suggest that the ids of images or classes mean something else.
         reading: The options of `load`. `names` and `box_format` apply to the detections too.
     """
@@ -65,7 +67,8 @@ def evaluate(
         source, trust_ids = "The detections", trust_ids or not detections.numbered
         check_numbers(detections.boxes.xyxy, detections.boxes.score, lambda row: f"Detection {row + 1}")
     else:
-        source, names, box_format = f"The detections in {detections}", reading.get("names"), reading.get("box_format")
+        source = f"The detections in {detections}"
+        names, box_format = model_names or reading.get("names"), reading.get("box_format")
         detections = read_detections(
             detections, format, names=names, box_format=box_format, classes=dataset.classes.positions
         )

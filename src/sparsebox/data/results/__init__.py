@@ -75,7 +75,7 @@ def _named(detections: Detections, path: Path) -> Detections:
     if detections.numbered and (unlisted := [key for key in keys if key not in meant]):
         raise InputError(
             f"{path} has no name for the detections' class {unlisted[0]}; its {len(listed):,} lines count from 0. "
-            "Give the model's own class list with --names."
+            "Give the model's own class list with --model-names."
         )
     return replace(detections, class_names=tuple(meant.get(key, key) for key in keys))
 
