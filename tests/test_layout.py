@@ -10,21 +10,8 @@ from sparsebox.data.convert import save
 from tests.toy import TINY
 
 LAYERS = [
-    *(
-        "errors",
-        "console",
-        "files",
-        "run_files",
-        "typed",
-        "boxes",
-        "data",
-        "evaluation",
-        "ops",
-        "sampling",
-        "models",
-        "inference",
-    ),
-    *("training", "experiments", "reports", "walkthrough", "cli", "__main__"),
+    *("errors", "console", "files", "run_files", "typed", "boxes", "data", "evaluation", "ops", "distributed"),
+    *("sampling", "models", "inference", "training", "experiments", "reports", "walkthrough", "cli", "__main__"),
 ]
 SOURCE = Path(sparsebox.__file__).parent
 

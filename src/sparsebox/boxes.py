@@ -33,13 +33,24 @@ def intersection(a: Array, b: Array) -> Array:
 
 def iou(a: Array, b: Array) -> Array:
     """Return the intersection over union of each pair."""
+    a, b = _wide(a), _wide(b)
     shared = intersection(a, b)
     return _share(shared, area(a)[..., :, None] + area(b)[..., None, :] - shared)
 
 
 def aiou(a: Array, b: Array) -> Array:
     """Return the paper's asymmetric IoU: the share of each box of `a` that lies inside each box of `b`."""
+    a, b = _wide(a), _wide(b)
     return _share(intersection(a, b), area(a)[..., :, None])
+
+
+def _wide(boxes: Any) -> Any:
+    """Return floats of at least 32 bits, since an area overflows 16 and a difference wraps an unsigned integer."""
+    if hasattr(boxes, "is_floating_point"):
+        return boxes if boxes.is_floating_point() and boxes.element_size() >= 4 else boxes.float()
+    boxes = np.asarray(boxes)
+    boxes = boxes.reshape(0, 4) if boxes.shape == (0,) else boxes
+    return boxes if boxes.dtype in (np.float32, np.float64) else boxes.astype(np.float64)
 
 
 def _share(part: Array, whole: Array) -> Array:

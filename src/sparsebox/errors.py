@@ -12,6 +12,10 @@ class TrainingError(RuntimeError):
     """A run cannot go on. Its last checkpoint is whole."""
 
 
+class DivergedError(TrainingError):
+    """A loss or a weight is no longer finite."""
+
+
 def listing(items: Iterable[object], most: int = 10) -> str:
     """Join the first few items with commas, and count the rest."""
     words = [str(item) for item in items]

@@ -1,5 +1,6 @@
 """Reading small text files, and writing so that nothing is overwritten or left half done."""
 
+import json
 import os
 import shutil
 import uuid
@@ -76,6 +77,12 @@ def atomic(path: Path) -> Iterator[Path]:
             draft.replace(path)
     finally:
         _remove(draft)
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Replace one of our own small files, whole."""
+    with atomic(path) as draft:
+        draft.write_text(json.dumps(value, indent=2), encoding="utf-8")
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from sparsebox.sampling import Federated, PartAware
 from tests.sampling.cases import random_targets, targets_of
 
 CPU = torch.device("cpu")
+SEEDS = torch.tensor([[1, 2], [3, 4]])
 RULES = {"part-aware": PartAware(torch.ones(3, 3, dtype=torch.bool)), "federated": Federated()}
 
 
@@ -35,7 +36,7 @@ def inputs(seed, boxes=5):
 
 def step(detector, images, sizes, targets, rules=RULES):
     detector.zero_grad()
-    losses, counts = detector(images, sizes, targets, Sampling(50, 64, 32, rules), torch.Generator().manual_seed(0))
+    losses, counts = detector(images, sizes, targets, Sampling(50, 64, 32, rules), SEEDS[: len(images)])
     sum(losses.values()).backward()
     return losses, counts
 
@@ -84,7 +85,7 @@ def test_every_parameter_gets_a_finite_gradient(detector, precision, empty):
     if empty:
         targets = targets._replace(boxes=targets.boxes * 0, labels=targets.labels * 0 - 1)
     with autocast(CPU, precision):
-        losses, _ = detector(images, sizes, targets, Sampling(50, 64, 32), torch.Generator())
+        losses, _ = detector(images, sizes, targets, Sampling(50, 64, 32), SEEDS)
     sum(losses.values()).backward()
     assert list(losses) == ["objectness", "proposal_box", "class", "box"]
     assert (losses["box"] == 0) == empty and losses["class"] > 0

@@ -4,7 +4,7 @@ from torchvision.models.detection._utils import BoxCoder, Matcher
 from torchvision.ops import box_iou
 
 from sparsebox.sampling.deltas import decode, encode
-from sparsebox.sampling.matching import draw, positives, sample_anchors, sample_proposals
+from sparsebox.sampling.matching import draw, positives, random_keys, sample_anchors, sample_proposals
 from tests.ops.checks import random_boxes
 from tests.sampling.cases import targets_of
 
@@ -80,3 +80,11 @@ def test_deltas_equal_torchvision_and_clip_to_a_wide_image():
     torch.testing.assert_close(deltas, BoxCoder((1, 1, 1, 1)).encode_single(boxes, references), atol=1e-4, rtol=1e-4)
     decoded = decode(references[None], deltas[None], torch.tensor([[60.0, 120]]))[0]
     torch.testing.assert_close(decoded, boxes.minimum(torch.tensor([120.0, 60, 120, 60])), atol=1e-3, rtol=0)
+
+
+def test_random_keys_are_uniform_unrelated_and_the_same_at_any_length():
+    keys = random_keys(torch.tensor([0, 1, 2**32 - 1, 12345]), 20_000)
+    assert keys[:, :50].equal(random_keys(torch.tensor([0, 1, 2**32 - 1, 12345]), 50)) and keys.max() < 1
+    assert (keys.sort().values - torch.linspace(0, 1, 20_000)).abs().max() < 0.015
+    shifted = torch.stack([keys[0, lag : lag + 19_000] for lag in (1, 3, 96)])
+    assert torch.cat([keys[:, :19_000], shifted]).corrcoef().triu(1).abs().max() < 0.03

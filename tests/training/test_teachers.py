@@ -131,12 +131,12 @@ def test_pseudo_labels_are_one_command_that_resumes_at_any_stage(sparse, tmp_pat
     def failing(*arguments):
         calls.append(1)
         if len(calls) % 4 == 0:
-            raise MemoryError
+            raise SystemError
         return step(*arguments)
 
     monkeypatch.setattr(Learner, "step", failing)
     for _ in range(2):
-        with pytest.raises(MemoryError):
+        with pytest.raises(SystemError):
             train(sparse, tmp_path / "broken", resume=True, **settings)
     assert same_weights(train(sparse, tmp_path / "broken", resume=True), whole) and len(calls) == 10
 

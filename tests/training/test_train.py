@@ -40,7 +40,7 @@ def before_step(monkeypatch, number, action):
 
 
 def crash(learner):
-    raise MemoryError
+    raise SystemError
 
 
 def test_a_run_keeps_its_settings_logs_and_provenance(run):
@@ -75,7 +75,7 @@ def test_a_resumed_run_equals_an_unbroken_one(scenes, tmp_path, monkeypatch, opt
     settings = TINY | {"steps": 9, "optimizer": optimizer, "validations": 2}
     whole = train(scenes, tmp_path / "whole", **settings)
     before_step(monkeypatch, 6, crash if fault == "crash" else lambda _: os.kill(os.getpid(), signal.SIGTERM))
-    with pytest.raises(MemoryError if fault == "crash" else KeyboardInterrupt):
+    with pytest.raises(SystemError if fault == "crash" else KeyboardInterrupt):
         train(scenes, tmp_path / "broken", **settings)
     assert Run(tmp_path / "broken").restore()["journal"]["step"] == (4 if fault == "crash" else 7)
     with pytest.raises(InputError, match="--resume"):

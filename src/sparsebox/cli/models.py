@@ -17,6 +17,7 @@ Device = Annotated[
 Precision = Annotated[
     str | None, typer.Option(metavar="NAME", help="float32, bfloat16 or float16. Default: chosen from the hardware.")
 ]
+Devices = Annotated[int, typer.Option(metavar="N", help="Work in this many processes, one for each GPU.")]
 Parts = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="YAML lines like `person: [helmet, vest]`, or open-images for the paper's map."),
@@ -94,6 +95,7 @@ def train(
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Seed of every random choice. Default: 0.")] = None,
     device: Device = None,
+    devices: Devices = 1,
     precision: Precision = None,
     more: MoreSettings = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run from its checkpoint.")] = False,
@@ -108,7 +110,7 @@ def train(
     flags = {"method": method, "parts": parts, "preset": preset, "epochs": epochs, "steps": steps, "seed": seed}
     flags |= {"batch_size": batch_size, "backbone": backbone, "weights": weights, "device": device}
     given = chosen_settings(more, **flags, precision=precision, teacher=teacher)
-    train(data, out, split=split, val=val, settings=settings, resume=resume, **given, **reading)
+    train(data, out, split=split, val=val, settings=settings, resume=resume, devices=devices, **given, **reading)
 
 
 @app.command()
@@ -126,6 +128,7 @@ def predict(
         int | None, typer.Option(metavar="N", help="The most for one image. Default: the model's, at least 100.")
     ] = None,
     device: Device = "auto",
+    devices: Devices = 1,
     precision: Precision = "auto",
     **reading: Any,
 ) -> None:
@@ -135,5 +138,5 @@ def predict(
     """
     from sparsebox.inference.predict import predict
 
-    options: dict[str, Any] = {"device": device, "precision": precision, **reading}
+    options: dict[str, Any] = {"device": device, "devices": devices, "precision": precision, **reading}
     predict(run, data, out, split=split, format=format, min_score=min_score, max_detections=max_detections, **options)

@@ -77,7 +77,7 @@ def parts_matrix(parts: Mapping[str, list[str]], classes: Classes) -> np.ndarray
     matrix = np.zeros((len(classes), len(classes)), bool)
     for subject, names in parts.items():
         for name in (subject, *names):
-            if name not in classes.positions:
+            if classes.find(name) < 0:
                 raise InputError(f"The parts map does not fit the data. {unknown('class', name, classes.names)}")
         kinds = classes.ancestors[:, classes.index(subject)].copy()
         kinds[classes.index(subject)] = True

@@ -9,6 +9,7 @@ import torch
 
 from sparsebox.data.load import load
 from sparsebox.data.results import write_detections
+from sparsebox.distributed.interrupts import follow_parent
 from sparsebox.errors import InputError, TrainingError
 from sparsebox.training import DetectionDataset
 from sparsebox.training.run import Run
@@ -58,6 +59,7 @@ class Job:
 
 
 if __name__ == "__main__":
+    follow_parent()
     given = json.load(sys.stdin)
     paths = {name: given[name] and Path(given[name]) for name in ("data", "run", "truth")}
     needs = {name: Path(run) for name, run in given["needs"].items()}

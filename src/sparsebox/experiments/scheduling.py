@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from sparsebox.console import log
+from sparsebox.distributed import group
+from sparsebox.distributed.interrupts import stop_requests
 from sparsebox.errors import TrainingError
 from sparsebox.experiments.jobs import Job
-from sparsebox.training.interrupts import stop_requests
 
 
 class _Queue:
@@ -55,7 +56,7 @@ def do_jobs(jobs: Sequence[Job], devices: Sequence[str], logs: Path) -> dict[Pat
 
 
 def _side_by_side(queue: _Queue, free: list[str], logs: Path) -> None:
-    cores = max(1, (os.cpu_count() or 1) // len(free))
+    cores = max(1, group.cores() // len(free))
     running: dict[subprocess.Popen[bytes], tuple[Job, str, Path]] = {}
     logs.mkdir(exist_ok=True)
     with stop_requests() as stop:

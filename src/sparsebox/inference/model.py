@@ -18,7 +18,7 @@ from sparsebox.files import PathLike
 from sparsebox.inference.model_file import read_model
 from sparsebox.inference.pixels import padded_sizes, resize, scaled_sizes, stack
 from sparsebox.models import Detector
-from sparsebox.ops.hardware import autocast, choose_device, choose_precision
+from sparsebox.ops.hardware import autocast, choose_device, choose_precision, memory_advice
 
 MIN_SCORE = 0.001  # low, because average precision counts the weak detections too
 
@@ -117,7 +117,7 @@ class Model:
         if count < 1 or not 0 <= min_score <= 1:
             raise InputError("max_detections must be at least 1, and min_score between 0 and 1.")
         batch, sizes = stack([image.pixels for image in images], _canvas(images[0]))
-        with autocast(self.device, self.precision):
+        with autocast(self.device, self.precision), memory_advice("Lower --max-detections, or use --device cpu."):
             found = self.detector.detect(batch.to(self.device), sizes.to(self.device), count)
         predictions = []
         for image, boxes, scores, labels in zip(images, *(tensor.cpu().numpy() for tensor in found), strict=True):

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from sparsebox.data import Boxes, Classes, Dataset, Detections, Images, Source
 from sparsebox.data.images import SUFFIXES, find_images
 from sparsebox.data.load import Data, Reading, load
 from sparsebox.data.results import check_output, write_detections
+from sparsebox.distributed import group
+from sparsebox.distributed.launch import launch
 from sparsebox.errors import InputError
 from sparsebox.files import PathLike
 from sparsebox.inference.detect import detect
@@ -29,6 +32,7 @@ def predict(
     max_detections: int | None = None,
     device: str = "auto",
     precision: str = "auto",
+    devices: int = 1,
     **reading: Unpack[Reading],
 ) -> Detections:
     """Detect objects, and return the detections.
@@ -40,14 +44,28 @@ def predict(
         split: The split of a dataset; by default all of its images.
         format: The format of `out`, where its name does not say.
         max_detections: The most for one image; by default the model's own limit.
+        devices: Divide the images among this many processes. Under `torchrun`, leave it out.
     """
+    if devices != 1:
+        if isinstance(run, Model):
+            raise InputError("A loaded model stays on its one device. For several, give the run's folder.")
+        options: dict[str, Any] = {
+            "split": split,
+            "format": format,
+            "device": device,
+            "precision": precision,
+            **reading,
+        }
+        again = partial(predict, run, data, out, min_score=min_score, max_detections=max_detections, **options)
+        return launch(again, devices, device)
+    group.join(share_callers=False)
     if out is not None:
-        check_output(out, format)
+        group.first(lambda: check_output(out, format))
     dataset = _images_of(data, split, reading)
     model = run if isinstance(run, Model) else load_model(run, device, precision)
     detections = detect(model, dataset, min_score, max_detections)
     if out is not None:
-        write_detections(detections, out, format)
+        group.first(lambda: write_detections(detections, out, format))
         log.info(f"Wrote {len(detections):,} detections in {len(dataset):,} images to {out}")
     return detections
 

@@ -18,6 +18,7 @@ logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
 
 # What timm's transformer families call the option that frees their image size.
 _ANY_SIZE_OPTIONS: tuple[dict[str, Any], ...] = ({"dynamic_img_size": True}, {"strict_img_size": False})
+_UNUSUAL_SEED = 1_618_033_989  # a file of random weights will not have come from it
 
 
 class Backbone(nn.Module):
@@ -43,9 +44,11 @@ class Backbone(nn.Module):
         self.has_stem = reductions[self.chosen[0]] == 4
         self.frozen_norms = False
         try:
-            self._probe()
+            used = {id(node.variable) for node in _uses(self._probe()) if hasattr(node, "variable")}
         except (AssertionError, RuntimeError, ValueError) as error:
             raise InputError(f"Backbone {name!r} takes only one image size ({error}). Choose another.") from None
+        for parameter in self.parameters():  # DistributedDataParallel would wait for the gradient of an unused one.
+            parameter.requires_grad_(id(parameter) in used)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         features = self.body((images - self.mean) / self.std)
@@ -117,8 +120,10 @@ def _load(name: str, weights: str) -> Any:
         raise InputError(f"weights is {weights!r}, which is not a file. Give `imagenet`, `random` or a file.")
     # timm skips the layers that a file lacks. They are the ones that equal a random network's from the same seed.
     with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(_UNUSUAL_SEED)
         blank = _create(name, "random", pretrained=False).state_dict()
-    body = _create(name, weights, pretrained=True, pretrained_cfg_overlay={"file": weights, "custom_load": False})
+        torch.default_generator.manual_seed(_UNUSUAL_SEED)
+        body = _create(name, weights, pretrained=True, pretrained_cfg_overlay={"file": weights, "custom_load": False})
     missing = [key for key, tensor in body.named_parameters() if tensor.ndim > 1 and tensor.equal(blank[key])]
     if missing:
         raise InputError(

@@ -21,7 +21,7 @@ from sparsebox.ops.compilation import stage
 from sparsebox.sampling import Rule, Targets, sigmoid_loss
 from sparsebox.sampling.deltas import encode
 from sparsebox.sampling.loss import box_loss
-from sparsebox.sampling.matching import Sample, positives, relabel, sample_anchors, sample_proposals
+from sparsebox.sampling.matching import Sample, positives, random_keys, relabel, sample_anchors, sample_proposals
 
 
 @dataclass(frozen=True)
@@ -58,19 +58,20 @@ class Detector(nn.Module):
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(
-        self, images: Tensor, sizes: Tensor, targets: Targets, sampling: Sampling, generator: torch.Generator
+        self, images: Tensor, sizes: Tensor, targets: Targets, sampling: Sampling, seeds: Tensor
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """Return the four losses, and counts of the head's loss terms: `all`, and the weight that each rule removed."""
+        """Return the four losses, and counts of the head's loss terms: `all`, and the weight that each rule removed.
+
+        `seeds` holds two for each image: one to sample its anchors by, and one for its proposals.
+        """
         cells = self._grid(images)
         table, outputs = self._features(images)
-
-        def keys(count: int) -> Tensor:
-            return torch.rand(len(images), count, device=images.device, generator=generator)
-
         with torch.no_grad():
-            anchors = sample_anchors(cells.anchors, targets, keys(len(cells.anchors)), sampling.anchors)
+            anchors = sample_anchors(
+                cells.anchors, targets, random_keys(seeds[:, 0], len(cells.anchors)), sampling.anchors
+            )
             proposals = propose(outputs, cells.anchors, sizes, sampling.proposals)
-            roi_keys = keys(sampling.proposals + targets.boxes.shape[1])
+            roi_keys = random_keys(seeds[:, 1], sampling.proposals + targets.boxes.shape[1])
             rois, taps, positive, weights, counts = self._assign(proposals, targets, roi_keys, sampling, cells.layout)
             neighbours = cells.neighbours[anchors.chosen // self.proposer.shapes]  # (B, anchors, 9)
         bins, patches = gather(table, *taps, neighbours.clamp(min=0).flatten(1))

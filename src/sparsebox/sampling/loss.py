@@ -8,13 +8,13 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 def sigmoid_loss(logits: Tensor, positive: Tensor, sampled: Tensor, weights: Tensor | float = 1.0) -> Tensor:
     """Equation 1: binary cross entropy for each proposal and class.
 
-    The sum is divided by the number of sampled proposals, ignored ones included, so that ignoring one term does not
-    raise the weight of the others.
+    Each image's sum is divided by its number of sampled proposals, ignored ones included, so that ignoring one term
+    does not raise the weight of the others. The result is the mean over images, so a batch can be divided freely.
 
     Args:
-        logits: `(..., K)`. There is no background output.
-        positive: `(..., K)` booleans. A positive term always weighs 1: no rule removes it.
-        sampled: `(...)` booleans that are false for padding.
+        logits: `(B, R, K)`, or `(R, K)` for one image. There is no background output.
+        positive: `(B, R, K)` booleans. A positive term always weighs 1: no rule removes it.
+        sampled: `(B, R)` booleans that are false for padding.
         weights: The product of the rules' weights.
     """
     terms = binary_cross_entropy_with_logits(logits.float(), positive.float(), reduction="none")
@@ -27,4 +27,4 @@ def box_loss(deltas: Tensor, wanted: Tensor, foreground: Tensor, sampled: Tensor
 
 
 def _mean_over(terms: Tensor, counted: Tensor, sampled: Tensor) -> Tensor:
-    return (terms * counted).sum() / sampled.sum().clamp(min=1)
+    return ((terms * counted).sum(-1) / sampled.sum(-1).clamp(min=1)).mean()

@@ -39,6 +39,18 @@ def take(rows: Tensor, index: Tensor) -> Tensor:
     return rows.gather(1, index[..., None].expand(-1, -1, rows.shape[-1]))
 
 
+@stage(per_shape=False)
+def random_keys(seeds: Tensor, count: int) -> Tensor:
+    """Return `(B, count)` uniform numbers below 1, each a hash of its image's 32-bit seed and its position.
+
+    So an image gets the same samples in any batch, with any padding, on any device.
+    """
+    state = (torch.arange(count, device=seeds.device) * 0x9E3779B1 + seeds[:, None]) & 0xFFFFFFFF
+    for _ in range(2):
+        state = ((state >> 16) ^ state) * 0x45D9F3B & 0xFFFFFFFF
+    return (state >> 8) / 2**24
+
+
 def draw(foreground: Tensor, background: Tensor, keys: Tensor, count: int, share: float) -> tuple[Tensor, ...]:
     """Draw `count` candidates, at most `share` of them foreground, as a top-k over uniform random `keys`.
 

@@ -1,6 +1,6 @@
 """What is known of a batch of images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -73,8 +73,12 @@ class Targets(NamedTuple):
 
     def to(self, device: torch.device) -> "Targets":
         """Return the targets on a device."""
-        boxes, labels, states, regions, coverage = (tensor.to(device, non_blocking=True) for tensor in self[:5])
-        extra = self.extra and Extra(*(tensor.to(device, non_blocking=True) for tensor in self.extra))
+        return self.map(lambda tensor: tensor.to(device, non_blocking=True))
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Targets":
+        """Return the targets with a function applied to each tensor."""
+        boxes, labels, states, regions, coverage = map(change, self[:5])
+        extra = self.extra and Extra(*map(change, self.extra))
         return Targets(boxes, labels, states, regions, coverage, extra)
 
 

@@ -67,9 +67,16 @@ class DetectionDataset(torch.utils.data.Dataset[Example]):
 
     def __getitem__(self, index: int) -> Example:
         index = range(len(self))[index]
-        boxes = self.data.boxes_of(index)
-        extra = None if self._extra is None else self._extra.boxes_of(index)
         image = read_image(self.data.path(index), tuple(self.data.images.size[index].tolist()))
+        return self._example(index, image, self.data.boxes_of(index))
+
+    def blank(self, index: int) -> Example:
+        """Return a stand-in for an image that cannot be read: one region that reaches beyond every anchor."""
+        everywhere = Boxes([index], [-1], [[-1e4, -1e4, 1e4, 1e4]], ignore=[True])  # type: ignore[arg-type]
+        return self._example(index, np.full((1, 1, 3), 128, np.uint8), everywhere)
+
+    def _example(self, index: int, image: np.ndarray, boxes: Boxes) -> Example:
+        extra = None if self._extra is None else self._extra.boxes_of(index)
         return Example(
             torch.from_numpy(image.copy()).permute(2, 0, 1),
             *_tensors(boxes),

@@ -16,18 +16,32 @@ class Journal:
     """Sums the figures of steps into entries, each for the steps since the one before.
 
     Args:
+        folder: Where to write; `None` in all processes but the first.
         earlier: The `state_dict` of a run that resumes. What it logged after that is dropped.
     """
 
-    def __init__(self, folder: Path, steps: int, earlier: dict[str, Any] | None = None) -> None:
-        earlier = earlier or {"step": 0, "entries": [], "terms": {}}
+    def __init__(self, folder: Path | None, steps: int, earlier: dict[str, Any] | None = None) -> None:
+        earlier = earlier or {"step": 0, "entries": [], "terms": {}, "skips": 0}
         self.steps, self.step, self.entries = steps, earlier["step"], earlier["entries"]
         self.total_terms: Counter[str] = Counter(earlier["terms"])
         self._losses: list[dict[str, float]] = []
         self._terms: Counter[str] = Counter()
-        self._board = SummaryWriter(folder / "tensorboard", purge_step=self.step + 1)
-        self._file = (folder / LOG).open("w", encoding="utf-8", buffering=1)
-        self._file.writelines(json.dumps(entry) + "\n" for entry in self.entries)
+        self.unreadable: dict[int, str] = {}  # since the run last resumed, as they may have been repaired
+        self._skips = earlier["skips"]
+        self._board = self._file = None
+        if folder is not None:
+            self._board = SummaryWriter(folder / "tensorboard", purge_step=self.step + 1)
+            self._file = (folder / LOG).open("w", encoding="utf-8", buffering=1)
+            self._file.writelines(json.dumps(entry) + "\n" for entry in self.entries)
+
+    def skipped(self, unreadable: dict[int, str]) -> None:
+        """Count the images that the next step had to skip, and name each once."""
+        self._skips += len(unreadable)
+        for image, cause in unreadable.items():
+            if image not in self.unreadable:
+                log.warning(f"Skipped an image: {cause}")
+                self.unreadable[image] = cause
+                self._write({"unreadable": cause})
 
     def add(self, losses: dict[str, float], terms: dict[str, int]) -> None:
         """Count one step."""
@@ -55,23 +69,28 @@ class Journal:
 
     def summary(self) -> str:
         """Say what the rules ignored in the whole run."""
-        return f"Trained for {self.step:,} steps" + _ignored(self.total_terms, "; ") + "."
+        skips = f"; skipped an unreadable image {self._skips:,} times" if self._skips else ""
+        return f"Trained for {self.step:,} steps" + _ignored(self.total_terms, "; ") + skips + "."
 
     def state_dict(self) -> dict[str, Any]:
         """Return what a resumed run needs."""
-        return {"step": self.step, "entries": self.entries, "terms": dict(self.total_terms)}
+        return {"step": self.step, "entries": self.entries, "terms": dict(self.total_terms), "skips": self._skips}
 
     def close(self) -> None:
         """Finish the files."""
-        self._board.close()
-        self._file.close()
+        if self._board and self._file:
+            self._board.close()
+            self._file.close()
 
     def _write(self, figures: dict[str, Any]) -> None:
         self.entries.append({"step": self.step, **figures})
+        if not (self._board and self._file):
+            return
         self._file.write(json.dumps(self.entries[-1]) + "\n")
         for name, value in figures.items():
             for part, number in value.items() if isinstance(value, dict) else [("", value)]:
-                self._board.add_scalar(f"{name}/{part}".rstrip("/"), number, self.step)
+                if not isinstance(number, str):
+                    self._board.add_scalar(f"{name}/{part}".rstrip("/"), number, self.step)
 
 
 def _ignored(terms: Counter[str], separator: str) -> str:

@@ -1,12 +1,18 @@
 """One optimisation step, and the state that it changes."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 
 from sparsebox.data import Classes
+from sparsebox.distributed import group
 from sparsebox.models import Detector
 from sparsebox.models.detector import Sampling
 from sparsebox.ops.compilation import compiled
@@ -41,25 +47,52 @@ class Learner:
         self.parameters = [parameter for parameter in detector.parameters() if parameter.requires_grad]
         self.optimizer = _optimizer(self.parameters, settings)
         self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == torch.float16)
-        self.generator = torch.Generator(self.device)
+        self.together = None
+        if group.size() > 1:
+            renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+            no_buffers: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
+            self.together = DistributedDataParallel(detector, gradient_as_bucket_view=True, **no_buffers)
 
     def step(self, batch: Batch, step: int, steps: int) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """Learn from one batch. The losses and the counts of loss terms stay on the device."""
-        # The random state follows from the step, so a checkpoint needs none. A CPU generator reads 32 bits of its seed.
-        self.generator.manual_seed((self.settings.seed * 2_654_435_761 + step) % 2**32)
-        for group in self.optimizer.param_groups:
-            group["lr"] = self.settings.learning_rate_at(step, steps)
-        images, sizes = (tensor.to(self.device, non_blocking=True) for tensor in (batch.images, batch.sizes))
-        with compiled(self.backend), autocast(self.device, self.precision):
-            losses, counts = self.detector(images, sizes, batch.targets.to(self.device), self.sampling, self.generator)
-        self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+        """Learn from this process's share of a batch, in `accumulate` pieces.
+
+        Returns its shares of the batch's losses and counts of loss terms, which stay on the device.
+        """
+        for parameters in self.optimizer.param_groups:
+            parameters["lr"] = self.settings.learning_rate_at(step, steps)
+        pieces = min(self.settings.accumulate, len(batch.images))
+        edges = [len(batch.images) * piece // pieces for piece in range(pieces + 1)]
+        figures = []
+        for start, stop in pairwise(edges):
+            with self.together.no_sync() if self.together and stop < edges[-1] else nullcontext():
+                figures.append(self._backward(batch, slice(start, stop)))
         if self.settings.clip_norm:
             self.scaler.unscale_(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.clip_norm)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
-        return {name: loss.detach() for name, loss in losses.items()}, counts
+        losses, counts = zip(*figures, strict=True)
+        return _summed(losses), _summed(counts)
+
+    def _backward(self, batch: Batch, rows: slice) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        def take(tensor: Tensor) -> Tensor:
+            return tensor[rows].to(self.device, non_blocking=True)
+
+        images, targets = take(batch.images), batch.targets.map(take)
+        with compiled(self.backend), autocast(self.device, self.precision):
+            network = self.together or self.detector
+            losses, counts = network(images, take(batch.sizes), targets, self.sampling, take(batch.seeds))
+        shares = torch.stack(list(losses.values())) * (len(images) / self.settings.batch_size)
+        # DistributedDataParallel averages the processes' gradients, and their sum is wanted.
+        self.scaler.scale(shares.sum() * group.size()).backward()
+        return dict(zip(losses, shares.detach(), strict=True)), counts
+
+    def share_buffers(self) -> None:
+        """Give all processes the first one's statistics of norms that are still learning."""
+        backbone = self.detector.backbone
+        for buffer in backbone.buffers() if self.together and not backbone.frozen_norms else ():
+            torch.distributed.broadcast(buffer, 0)
 
     def is_finite(self) -> bool:
         """Return whether all weights are finite. This waits for the device."""
@@ -73,6 +106,10 @@ class Learner:
         """Take up a saved state. The scaler's is empty if the run was in another precision until now."""
         for name in filter(state.get, ("detector", "optimizer", "scaler")):
             getattr(self, name).load_state_dict(state[name])
+
+
+def _summed(figures: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
+    return {name: reduce(torch.add, (own[name] for own in figures)) for name in figures[0]}
 
 
 def _optimizer(parameters: list[torch.nn.Parameter], settings: Settings) -> torch.optim.Optimizer:

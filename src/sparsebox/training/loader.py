@@ -1,6 +1,7 @@
 """Batches of padded images and targets."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,12 +25,16 @@ class Batch(NamedTuple):
         sizes: `(B, 2)` each image's height and width without the padding.
         targets: Padded to hold the image with the most boxes, so that none is dropped.
         indices: `(B,)` each image's index in the dataset.
+        seeds: `(B, 2)` random numbers for each image, which the detector samples by.
+        unreadable: Why any of the images could not be read, by index. Each is a blank that gives no loss.
     """
 
     images: Tensor
     sizes: Tensor
     targets: Targets
     indices: Tensor
+    seeds: Tensor
+    unreadable: dict[int, str]
 
 
 class DetectionLoader(torch.utils.data.DataLoader[Any]):
@@ -41,9 +46,11 @@ class DetectionLoader(torch.utils.data.DataLoader[Any]):
         flip: Mirror half of the images.
         colour_jitter: Vary brightness, contrast and saturation by up to this share.
         repeat_below: Show the images of classes that are boxed in less than this share of images more often.
-        fill: Fill an epoch's last batch with images seen before.
+        fill: Fill an epoch's last batch with images seen before, as it is for shards.
         canvases: The most batch sizes to use. Fewer mean less compiling and more padding.
         box_step: Pad the number of boxes to a multiple of this.
+        shard: A process's number, and the number of processes. It gets its share of each batch.
+        skip_unreadable: Put a blank in the place of an image that cannot be read, and raise no error.
         options: Passed to PyTorch's `DataLoader`, such as `num_workers`.
     """
 
@@ -61,12 +68,17 @@ class DetectionLoader(torch.utils.data.DataLoader[Any]):
         fill: bool = False,
         canvases: int = 8,
         box_step: int = 1,
+        shard: tuple[int, int] = (0, 1),
+        skip_unreadable: bool = False,
         **options: Any,
     ) -> None:
         repeats = _repeat_factors(dataset.data, repeat_below) if repeat_below else None
+        fill |= shard[1] > 1
         self.plan = Plan(dataset.data.images.size, batch_size, short_edge, long_edge, seed, canvases, repeats, fill)
+        if batch_size < shard[1]:
+            raise InputError(f"To give each of {shard[1]} processes an image, batch_size must be at least that.")
         self._steps = _Steps(self.plan, range(len(self.plan)))
-        batches = _Batches(dataset, Augmentation(flip, colour_jitter), box_step)
+        batches = _Batches(dataset, Augmentation(flip, colour_jitter), box_step, shard, skip_unreadable)
         # With a generator of its own, the loader leaves the caller's random state alone.
         super().__init__(batches, None, sampler=self._steps, generator=torch.Generator(), **options)
 
@@ -95,19 +107,30 @@ class _Steps:
         return self.plan.orders(self.steps.start, self.steps.stop)
 
 
+@dataclass(frozen=True)
 class _Batches(torch.utils.data.Dataset[Batch | InputError]):
-    def __init__(self, examples: DetectionDataset, augmentation: Augmentation, box_step: int) -> None:
-        self.examples, self.augmentation, self.box_step = examples, augmentation, box_step
+    examples: DetectionDataset
+    augmentation: Augmentation
+    box_step: int
+    shard: tuple[int, int]
+    skip_unreadable: bool
 
     def __getitem__(self, order: Order) -> Batch | InputError:
-        random = np.random.default_rng(order.seed)
-        try:
-            views = zip(order.images.tolist(), order.sizes.tolist(), strict=True)
-            examples = [self.augmentation(self.examples[image], size, random) for image, size in views]
-        except InputError as error:
-            return error  # Raised in a worker, it would reach the user wrapped in a traceback.
+        places = np.arange(len(order.images))[self.shard[0] :: self.shard[1]]
+        examples, seeds, unreadable = [], [], {}
+        for place, image in zip(places.tolist(), order.images[places].tolist(), strict=True):
+            random = np.random.default_rng([*order.seed, place])
+            try:
+                example = self.examples[image]
+            except InputError as error:
+                if not self.skip_unreadable:
+                    return error  # Raised in a worker, it would reach the user wrapped in a traceback.
+                example, unreadable[image] = self.examples.blank(image), str(error)
+            examples.append(self.augmentation(example, order.sizes[place].tolist(), random))
+            seeds.append(random.integers(2**32, size=2).tolist())
         images, sizes = stack([example.image.permute(1, 2, 0).numpy() for example in examples], order.canvas)
-        return Batch(images, sizes, targets_of(examples, self.box_step), torch.from_numpy(order.images))
+        indices = torch.from_numpy(order.images[places])
+        return Batch(images, sizes, targets_of(examples, self.box_step), indices, torch.tensor(seeds), unreadable)
 
 
 def targets_of(examples: list[Example], step: int = 1) -> Targets:

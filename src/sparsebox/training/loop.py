@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from typing import NamedTuple
 
 import torch
@@ -9,11 +10,12 @@ from torch import Tensor
 
 from sparsebox.console import log, progress
 from sparsebox.data import Dataset
-from sparsebox.errors import TrainingError, listing
-from sparsebox.evaluation import Scores, evaluate
+from sparsebox.distributed import group
+from sparsebox.distributed.interrupts import stop_requests
+from sparsebox.errors import DivergedError, InputError, listing
+from sparsebox.evaluation import evaluate
 from sparsebox.inference.detect import detect
 from sparsebox.inference.model import Model
-from sparsebox.training.interrupts import stop_requests
 from sparsebox.training.journal import Journal
 from sparsebox.training.learner import Learner
 from sparsebox.training.loader import DetectionLoader
@@ -23,7 +25,10 @@ _REMEDY = "Check these images and their boxes, or lower learning_rate."
 
 
 class _Step(NamedTuple):
-    images: Tensor
+    """One process's share of a step. The figures are tensors on the device until they are fetched."""
+
+    images: list[int]
+    unreadable: dict[int, str]
     losses: dict[str, Tensor]
     terms: dict[str, Tensor]
 
@@ -45,49 +50,81 @@ def fit(
     with progress() as bar, stop_requests() as stop:
         task = bar.add_task("Training", total=steps, completed=first)
         for step, batch in enumerate(loader, first + 1):
-            unread.append(_Step(batch.indices, *learner.step(batch, step - 1, steps)))
+            unread.append(_Step(batch.indices.tolist(), batch.unreadable, *learner.step(batch, step - 1, steps)))
             bar.advance(task)
-            stopping, now = stop.is_set() and step < steps, time.monotonic()
             reporting = step % report_every == 0 or step in milestones
-            saving = stopping or step in milestones or now - saved > 60 * settings.checkpoint_minutes
-            if reporting or saving or len(unread) == read_every:
-                _read(unread, journal, dataset)
-                unread.clear()
+            if not reporting and len(unread) < read_every:
+                continue
+            # Signals and clocks differ between processes, so all follow any that wants to stop or to save.
+            now = time.monotonic()
+            own = _fetched(unread), stop.is_set(), now - saved > 60 * settings.checkpoint_minutes
+            shares, stops, dues = zip(*group.everyone(own), strict=True)
+            unread.clear()
+            for parts in zip(*shares, strict=True):
+                images = _record(parts, journal, dataset)
+            stopping, too_many = any(stops) and step < steps, _too_many(journal, dataset, settings.max_unreadable)
+            saving = stopping or too_many or step in milestones or any(dues)
             if reporting:
                 left = (now - began) / (step - first) * (steps - step)
                 journal.report(settings.learning_rate_at(step - 1, steps), left)
             if saving and not learner.is_finite():
-                raise TrainingError(f"The weights are not finite after {_names(dataset, batch.indices)}. {_REMEDY}")
+                raise DivergedError(f"The weights are not finite after {_names(dataset, images)}. {_REMEDY}")
             try:
                 if step in milestones and validation is not None:
-                    journal.validated(_score(learner, validation))
+                    _validate(learner, validation, journal)
             finally:
-                if saving:
+                if saving and group.rank() == 0:
                     run.save({"learner": learner.state_dict(), "journal": journal.state_dict()})
-                    saved = time.monotonic()
+            if saving:
+                group.everyone(None)  # A process that left before the checkpoint is whole would end the others.
+                saved = time.monotonic()
+            if too_many:
+                raise InputError(too_many)
             if stopping:
                 log.warning(f"Stopped after step {step:,}. Continue with the same command and --resume.")
                 raise KeyboardInterrupt
 
 
-def _score(learner: Learner, validation: Dataset) -> Scores:
+def _validate(learner: Learner, validation: Dataset, journal: Journal) -> None:
+    learner.share_buffers()
     detections = detect(Model(learner.detector.eval(), learner.settings.precision), validation)
     learner.detector.train()
-    return evaluate(validation, detections)
+    group.first(lambda: journal.validated(evaluate(validation, detections)))
 
 
-def _read(steps: list[_Step], journal: Journal, dataset: Dataset) -> None:
-    """Fetch the figures of some steps in one transfer, and stop at the first whose loss is not finite."""
+def _fetched(steps: list[_Step]) -> list[_Step]:
+    """Fetch the figures of some steps in one transfer."""
     figures = [value.double() for step in steps for value in (*step.losses.values(), *step.terms.values())]
     values = iter(torch.stack(figures).tolist())
-    for step in steps:
-        losses = {name: next(values) for name in step.losses}
-        if not math.isfinite(sum(losses.values())):
-            terms = ", ".join(f"{name} {value:.3g}" for name, value in losses.items())
-            images = _names(dataset, step.images)
-            raise TrainingError(f"The loss is not finite at step {journal.step + 1} ({terms}), on {images}. {_REMEDY}")
-        journal.add(losses, {name: round(next(values)) for name in step.terms})
+    return [_Step(*step[:2], *({name: next(values) for name in own} for own in step[2:])) for step in steps]
 
 
-def _names(dataset: Dataset, images: Tensor) -> str:
-    return listing((dataset.path(image) for image in images.tolist()), len(images))
+def _record(parts: tuple[_Step, ...], journal: Journal, dataset: Dataset) -> list[int]:
+    """Add up the processes' shares of one step, and return its images. Stop if its loss is not finite."""
+    losses, terms = Counter[str](), Counter[str]()
+    for part in parts:
+        losses.update(part.losses)
+        terms.update({name: round(float(count)) for name, count in part.terms.items()})
+        journal.skipped(part.unreadable)
+    if not math.isfinite(losses.total()):
+        figures = ", ".join(f"{name} {value:.3g}" for name, value in losses.items())
+        guilty = [image for part in parts if not math.isfinite(sum(part.losses.values())) for image in part.images]
+        raise DivergedError(
+            f"The loss is not finite at step {journal.step + 1} ({figures}), on {_names(dataset, guilty)}. {_REMEDY}"
+        )
+    journal.add(dict(losses), terms)
+    return [image for part in parts for image in part.images]
+
+
+def _too_many(journal: Journal, dataset: Dataset, share: float) -> str | None:
+    """Return why the run must stop, if unreadable images pass their share. Unless that is 0, one always may."""
+    if len(journal.unreadable) <= max(share * len(dataset), share > 0):
+        return None
+    return (
+        f"{len(journal.unreadable):,} of {len(dataset):,} training images cannot be read, more than max_unreadable "
+        f"({share:.0%}): {listing(journal.unreadable.values(), 3)} Repair them or raise that setting, and add --resume."
+    )
+
+
+def _names(dataset: Dataset, images: list[int]) -> str:
+    return listing(map(dataset.path, images), len(images))

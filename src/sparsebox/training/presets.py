@@ -18,11 +18,12 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train_proposals": 300,
         "rois": 128,
         "batch_size": 4,
-        "epochs": 5,
+        "epochs": 4,
         "min_steps": 1000,
-        "learning_rate": 4e-4,
+        "learning_rate": 8e-4,
         "warmup_steps": 100,
-        "validations": 5,
+        "repeat_below": 0.5,
+        "validations": 4,
     },
     "standard": _OURS
     | {

@@ -16,7 +16,9 @@ from sparsebox import __version__
 from sparsebox.console import printable
 from sparsebox.data import Dataset
 from sparsebox.errors import InputError
-from sparsebox.files import atomic, check_version, read_text
+from sparsebox.files import atomic, check_version, new_folder, read_text
+from sparsebox.inference.model_file import write_model
+from sparsebox.models import Detector
 from sparsebox.run_files import MODEL, RECORD, SETTINGS
 from sparsebox.training.settings import MACHINE_SETTINGS, Settings, resolve
 
@@ -34,17 +36,18 @@ class Run:
         self.checkpoint = folder / "checkpoint.pt"
         self.images = folder / "images.txt"
 
-    def describe(self, draft: Path, settings: Settings, dataset: Dataset) -> None:
-        """Write the files of a new run into the folder that will become it."""
+    def create(self, settings: Settings, dataset: Dataset) -> None:
+        """Make the folder of a new run, whole or not at all."""
         record = {
             "format_version": FORMAT_VERSION,
             "data": summary(dataset) | {"history": dataset.history},
             "versions": {"sparsebox": __version__, "python": platform.python_version()}
             | {name: version(name) for name in ("torch", "timm", "numpy")},
         }
-        (draft / self.settings.name).write_text(settings.as_yaml(), encoding="utf-8")
-        (draft / self.record.name).write_text(json.dumps(record, indent=2), encoding="utf-8")
-        (draft / self.images.name).write_text("".join(f"{line}\n" for line in _image_lines(dataset)), encoding="utf-8")
+        with new_folder(self.folder) as draft:
+            (draft / self.settings.name).write_text(settings.as_yaml(), encoding="utf-8")
+            (draft / self.images.name).write_text("\n".join([*_image_lines(dataset), ""]), encoding="utf-8")
+            (draft / self.record.name).write_text(json.dumps(record, indent=2), encoding="utf-8")
 
     def has_seen(self, dataset: Dataset) -> bool:
         """Return whether the run trained on any of these images, judging by their names and sizes."""
@@ -68,6 +71,11 @@ class Run:
         """Write a checkpoint."""
         with atomic(self.checkpoint) as draft, draft.open("wb") as file:
             torch.save(state, file)
+
+    def finish(self, detector: Detector) -> None:
+        """Write the model in the checkpoint's place."""
+        write_model(detector, self.model)
+        self.checkpoint.unlink()
 
     def restore(self) -> dict[str, Any] | None:
         """Read the checkpoint, if there is one yet. It holds only tensors and plain values."""

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from sparsebox.console import log
 from sparsebox.data import Dataset
-from sparsebox.errors import TrainingError
+from sparsebox.distributed import group
+from sparsebox.errors import DivergedError, TrainingError
 from sparsebox.evaluation import evaluate
-from sparsebox.files import atomic, read_text
+from sparsebox.files import read_text, write_json
 from sparsebox.training.settings import Settings
 from sparsebox.training.stages import Stage, detections_of, hold_out
 
@@ -16,14 +17,14 @@ from sparsebox.training.stages import Stage, detections_of, hold_out
 def search_rate(dataset: Dataset, settings: Settings, folder: Path, stage: Stage) -> float:
     """Train once for each factor of `search_rates`, and return the rate with the best mAP on held-out images."""
     result = folder / "search.json"
-    if not result.exists():
+    if not group.first(result.exists):
         divided, trials = hold_out(dataset, settings), []
         for factor in settings.search_rates or ():
             rate, run = factor * settings.base_rate(), folder / "search" / f"x{factor:g}"
             log.info(f"Trying learning rate {rate:g}.")
             try:
                 stage(divided.split("train"), run, replace(settings, learning_rate=rate, search_rates=None))
-            except TrainingError as error:
+            except DivergedError as error:
                 log.warning(f"Learning rate {rate:g} is out of the search. {error}")
                 continue
             held_out = divided.split("val")
@@ -31,8 +32,7 @@ def search_rate(dataset: Dataset, settings: Settings, folder: Path, stage: Stage
             trials.append({"learning_rate": rate, "map": scores.map})
         if not trials:
             raise TrainingError("Training failed at every rate of the search. Lower learning_rate.")
-        with atomic(result) as draft:
-            draft.write_text(json.dumps(trials, indent=2))
+        group.first(lambda: write_json(result, trials))
     best = max(json.loads(read_text(result)), key=lambda trial: trial["map"])
     log.info(f"The search chose learning rate {best['learning_rate']:g}, with held-out mAP {100 * best['map']:.1f}.")
     return best["learning_rate"]

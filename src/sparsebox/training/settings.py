@@ -19,7 +19,7 @@ from sparsebox.training.presets import PRESETS
 from sparsebox.typed import NOTHING, spelled, within
 
 # These say where and how fast a run goes rather than what it learns, so a resumed run may change them.
-MACHINE_SETTINGS = ("device", "precision", "compile", "workers", "checkpoint_minutes")
+MACHINE_SETTINGS = ("device", "precision", "compile", "accumulate", "workers", "checkpoint_minutes", "max_unreadable")
 TEACHERS = ("pseudo-label", "oracle-ignore", "oracle-positive")
 METHODS = ("auto", "baseline", "part-aware", "federated", "soft-sampling", *TEACHERS)
 _OF_TEACHERS = ("teacher", "calibration", "pseudo_precision", "pseudo_threshold", "pseudo_positive_precision")
@@ -70,8 +70,10 @@ class Settings(Architecture):
     device: str = "auto"
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     compile: Literal["auto", "true", "false"] = "auto"
+    accumulate: int = within(1, 1, 4096)
     workers: int | None = within(None, 0, 256)
     checkpoint_minutes: float = within(5.0, 0)
+    max_unreadable: float = within(0.05, 0, 1)
 
     def __post_init__(self) -> None:
         super().__post_init__()

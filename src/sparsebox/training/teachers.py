@@ -11,10 +11,11 @@ from sparsebox.console import log
 from sparsebox.data import Boxes, Dataset, State
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.data.results import write_detections
+from sparsebox.distributed import group
 from sparsebox.errors import InputError, listing
 from sparsebox.evaluation import Scores
 from sparsebox.evaluation.found import aligned, matched, named
-from sparsebox.files import atomic, read_text
+from sparsebox.files import read_text, write_json
 from sparsebox.inference.model import MIN_SCORE
 from sparsebox.run_files import PSEUDO_LABELS, is_run, run_folder
 from sparsebox.training.run import Run
@@ -28,7 +29,7 @@ SAME_OBJECT_IOU = 0.8  # Algorithm 2, line 6
 
 def extra_boxes(dataset: Dataset, settings: Settings, folder: Path, stage: Stage) -> Boxes | None:
     """Return the boxes of the method's teacher, if it has one. Pseudo labels are made unless the run has them."""
-    if "pseudo-label" in settings.methods and not (folder / PSEUDO_LABELS).exists():
+    if "pseudo-label" in settings.methods and not group.first((folder / PSEUDO_LABELS).exists):
         _make_pseudo_labels(dataset, settings, folder, stage)
     return known_extra_boxes(dataset, settings, folder)
 
@@ -78,16 +79,15 @@ def filter_pseudo_labels(dataset: Dataset, found: ScoredBoxes, thresholds: np.nd
 
 def _make_pseudo_labels(dataset: Dataset, settings: Settings, folder: Path, stage: Stage) -> None:
     teacher = Path(settings.teacher or folder / "teacher")
-    if not (folder / _THRESHOLDS).exists():
+    if not group.first((folder / _THRESHOLDS).exists):
         fitted = _thresholds(dataset, settings, folder, stage)
-        with atomic(folder / _THRESHOLDS) as draft:
-            draft.write_text(json.dumps(fitted, indent=2), encoding="utf-8")
+        group.first(lambda: write_json(folder / _THRESHOLDS, fitted))
     if not settings.teacher:
         log.info("Training the teacher on all images.")
         stage(dataset, teacher, settings.plain())
     lowest = np.minimum(_saved(folder, "ignore", dataset), _saved(folder, "positive", dataset))
     kept = filter_pseudo_labels(dataset, _found_by(teacher, dataset, settings, min(1, lowest.min())), lowest)
-    write_detections(named(kept, dataset), folder / PSEUDO_LABELS)
+    group.first(lambda: write_detections(named(kept, dataset), folder / PSEUDO_LABELS))
 
 
 def _read_pseudo_labels(dataset: Dataset, folder: Path) -> Boxes:
@@ -111,7 +111,7 @@ def _thresholds(dataset: Dataset, settings: Settings, folder: Path, stage: Stage
     for use, thresholds in fitted.items():
         for basis in dict.fromkeys(threshold.basis for threshold in thresholds.values()):
             own = {name: threshold.score for name, threshold in thresholds.items() if threshold.basis == basis}
-            words = (f"{name} {'none' if score is None else f'{score:.2f}'}" for name, score in own.items())
+            words = (f"{name} {'none' if score is None else f'{score:.2g}'}" for name, score in own.items())
             log.info(f"Thresholds ({use}; {basis}): {listing(words)}")
     return {use: {name: value._asdict() for name, value in thresholds.items()} for use, thresholds in fitted.items()}
 

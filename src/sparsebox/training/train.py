@@ -1,9 +1,9 @@
 """`train`: from a dataset and settings to a run."""
 
-import os
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,11 +14,12 @@ from sparsebox.console import log
 from sparsebox.data import Dataset
 from sparsebox.data.images import read_size
 from sparsebox.data.load import Data, Reading, load
-from sparsebox.errors import InputError, TrainingError
-from sparsebox.files import PathLike, locked, new_folder, refuse_existing
-from sparsebox.inference.model_file import write_model
+from sparsebox.distributed import group
+from sparsebox.distributed.launch import launch
+from sparsebox.errors import InputError
+from sparsebox.files import PathLike, locked, refuse_existing
 from sparsebox.ops.compilation import can_compile
-from sparsebox.ops.hardware import choose_device
+from sparsebox.ops.hardware import choose_device, memory_advice
 from sparsebox.run_files import PSEUDO_LABELS
 from sparsebox.sampling.matching import BOXES_AT_ONCE
 from sparsebox.training.examples import DetectionDataset
@@ -45,6 +46,7 @@ def train(
     val: Data | None = None,
     settings: PathLike | None = None,
     resume: bool = False,
+    devices: int = 1,
     **options: Any,
 ) -> Path:
     """Train a detector, and return the run's folder, which `predict` and `load_model` take.
@@ -54,16 +56,21 @@ def train(
         val: A dataset to validate on; by default the `val` split of `data`.
         settings: A YAML file of settings, which overrides the preset.
         resume: Continue the run in `out` from its checkpoint.
+        devices: Train in this many processes, each on a GPU or on a share of the CPU. Under `torchrun`, leave it out.
         options: Any option of `load`, and any setting, such as `method`, `parts`, `preset` or `epochs`.
     """
+    if devices != 1:
+        again = partial(train, data, out, split=split, val=val, settings=settings, resume=resume, **options)
+        return launch(again, devices, options.get("device") or "auto")
+    group.join()
     reading = cast(Reading, {name: options.pop(name) for name in Reading.__annotations__ if name in options})
     flags = {name: value for name, value in options.items() if value is not None}
     run = Run(Path(out))
-    resuming = run.record.exists()
+    resuming = group.first(run.record.exists)
     if resuming and not resume:
         raise InputError(f"{run.folder} holds an earlier run. Add --resume to continue it, or choose another --out.")
     if not resuming:
-        refuse_existing(run.folder)
+        group.first(lambda: refuse_existing(run.folder))
     chosen = resolve(Path(settings) if settings else None, flags, run.saved_settings() if resuming else None)
 
     whole = load(data, **reading)
@@ -90,24 +97,27 @@ def check_method(dataset: Dataset, settings: Settings) -> None:
 
 def _complete(run: Run, examples: DetectionDataset, settings: Settings, held_out: Callable[[], Dataset | None]) -> None:
     """Bring a run to its end. All that can be checked is checked before the first file is written."""
-    dataset, resuming = examples.data, run.record.exists()
+    dataset, resuming = examples.data, group.first(run.record.exists)
     _check_trainable(dataset)
     settings = with_parts(dataset, settings)
     if resuming:
         run.check_same(settings, dataset)
-        if run.model.exists():
+        if group.first(run.model.exists):
             log.info(f"{run.folder} has finished already.")
             return
     validation = held_out() if settings.validations else None
-    _check_files(dataset, validation)
-    if not (run.folder / PSEUDO_LABELS).exists():
-        check_teacher(dataset, settings)
-    learner, loader, steps = _prepare(examples, settings, fresh=not run.checkpoint.exists())
     if not resuming:
-        with new_folder(run.folder) as draft:
-            run.describe(draft, settings, dataset)
+        group.first(lambda: _check_files(dataset, validation))
+    if not group.first((run.folder / PSEUDO_LABELS).exists):
+        check_teacher(dataset, settings)
+    learner, loader, steps = _prepare(examples, settings, fresh=not group.first(run.checkpoint.exists))
+    if not resuming:
+        group.first(lambda: run.create(settings, dataset))
+    if not all(group.everyone(run.record.exists())):
+        raise InputError(f"Not every machine sees {run.folder}. Put --out on a file system that they share.")
 
-    with locked(run.folder):
+    with ExitStack() as stack:
+        group.first(lambda: stack.enter_context(locked(run.folder)))
         if (extra := extra_boxes(dataset, settings, run.folder, train_stage)) is not None:
             examples.teach(extra)
         if settings.search_rates:
@@ -117,13 +127,11 @@ def _complete(run: Run, examples: DetectionDataset, settings: Settings, held_out
         if state:
             learner.load_state_dict(state["learner"])
             log.info(f"Resuming after step {state['journal']['step']:,}.")
-        with closing(Journal(run.folder, steps, state.get("journal"))) as journal:
-            try:
-                fit(learner, loader, dataset, validation, run, journal)
-            except torch.OutOfMemoryError:
-                raise TrainingError("The GPU is out of memory. Lower batch_size or train_short_edge.") from None
-        write_model(learner.detector, run.model)
-        run.checkpoint.unlink()
+        journal = Journal(None if group.rank() else run.folder, steps, state.get("journal"))
+        remedy = f"Add --resume --set accumulate={2 * settings.accumulate}, which takes each batch in smaller pieces."
+        with closing(journal), memory_advice(f"{remedy} If those are single images, lower train_short_edge."):
+            fit(learner, loader, dataset, validation, run, journal)
+        group.first(lambda: run.finish(learner.detector))
     log.info(f"{journal.summary()} The model is {run.model}")
 
 
@@ -155,7 +163,7 @@ def _prepare(examples: DetectionDataset, settings: Settings, fresh: bool) -> tup
     on_gpu = device.type == "cuda"
     settings = _with_room_for(dataset, settings)
     steps = settings.total_steps(-(-len(dataset) // settings.batch_size))
-    repays = on_gpu and steps * settings.batch_size >= _IMAGES_TO_REPAY_COMPILING
+    repays = on_gpu and steps * settings.batch_size / group.size() >= _IMAGES_TO_REPAY_COMPILING
     compiling = (repays if settings.compile == "auto" else settings.compile == "true") and can_compile(device)
     rules = choose_rules(dataset, settings, device)
     learner = Learner(
@@ -164,7 +172,7 @@ def _prepare(examples: DetectionDataset, settings: Settings, fresh: bool) -> tup
     if on_gpu:
         torch.backends.cudnn.benchmark = True
     # On a CPU, decoding is a small share of a step, and workers would take cores from the network.
-    workers = min((os.cpu_count() or 1) - 1, 12) if on_gpu else 0
+    workers = min(group.cores() - 1, 12) if on_gpu else 0
     loader = DetectionLoader(
         examples,
         settings.batch_size,
@@ -179,11 +187,14 @@ def _prepare(examples: DetectionDataset, settings: Settings, fresh: bool) -> tup
         box_step=BOXES_AT_ONCE if compiling else 1,
         num_workers=workers if settings.workers is None else settings.workers,
         pin_memory=on_gpu,
+        shard=(group.rank(), group.size()),
+        skip_unreadable=True,
     )
     empty = len(dataset) - len(np.unique(dataset.boxes.image))
     log.info(f"Data: {len(dataset):,} images ({empty:,} without boxes), {len(dataset.boxes):,} boxes")
     precision = str(learner.precision).removeprefix("torch.") + (", compiled" if compiling else "")
-    log.info(f"Preset {settings.preset}: {steps:,} steps of {settings.batch_size} images on {device}, {precision}")
+    place = f"{group.size()} x {device}" if group.size() > 1 else device
+    log.info(f"Preset {settings.preset}: {steps:,} steps of {settings.batch_size} images on {place}, {precision}")
     return learner, loader, steps
 
 

@@ -1,0 +1,1 @@
+"""Several processes at one job: starting them, agreeing among them, and stopping them."""
