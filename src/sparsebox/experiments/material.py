@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from sparsebox.data import Classes, Dataset
-from sparsebox.data.dataset import Rows
 from sparsebox.data.load import Data, load
+from sparsebox.data.relabel import relabelled
 from sparsebox.data.sizes import with_sizes
 from sparsebox.errors import InputError, listing
 from sparsebox.experiments.grid import Grid
@@ -37,22 +37,9 @@ def _scorable(whole: Dataset, name: str, training: np.ndarray) -> bool:
 
 def _only(dataset: Dataset, kept: np.ndarray) -> Dataset:
     """Return the dataset without its other classes."""
-    classes, index, moved = dataset.classes, np.flatnonzero(kept).tolist(), kept.cumsum() - 1
-
-    def follow(table: Rows) -> Rows:
-        table = table[kept[table.label]]
-        return replace(table, label=moved[table.label])
-
+    classes, index = dataset.classes, np.flatnonzero(kept).tolist()
+    columns = classes.names, classes.ids, classes.frequency
+    names, ids, frequency = (tuple(column[k] for k in index if column) for column in columns)
     above = classes.ancestors[np.ix_(index, index)]
-    names, ids, frequency = (
-        tuple(own[k] for k in index if own) for own in (classes.names, classes.ids, classes.frequency)
-    )
     parents = tuple(tuple(np.flatnonzero(row).tolist()) for row in above) if above.any() else ()
-    return replace(
-        dataset,
-        classes=Classes(names, ids, parents, frequency),
-        boxes=follow(dataset.boxes),
-        labels=follow(dataset.labels),
-        withheld=follow(dataset.withheld),
-        sources=tuple(replace(source, coverage=source.coverage[kept]) for source in dataset.sources),
-    )
+    return relabelled(dataset, Classes(names, ids, parents, frequency), np.where(kept, kept.cumsum() - 1, -1))  # type: ignore[arg-type]

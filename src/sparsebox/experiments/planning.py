@@ -48,7 +48,9 @@ class Plan:
 
     def add(self, data: Path, settings: Settings, *, held_out: bool = False, scored: bool = True) -> Job:
         """Return the job that trains these settings, and add it and its teacher's unless they are known."""
-        decisive = {name: value for name, value in asdict(settings).items() if name not in MACHINE_SETTINGS}
+        # Defaults are left out, so that a setting which a later release adds does not rename the runs.
+        usual = asdict(Settings()) | {name: getattr(settings, name) for name in MACHINE_SETTINGS}
+        decisive = {name: value for name, value in asdict(settings).items() if value != usual[name]}
         kind = "calibration" if held_out else settings.method.replace(",", "+")
         run = self.folder / "runs" / f"{kind}-seed{settings.seed}-{_digest([data.name, decisive])}"
         needs = {}
