@@ -11,7 +11,8 @@ from tests.toy import TINY
 
 LAYERS = [
     *("errors", "console", "files", "run_files", "typed", "boxes", "data", "evaluation", "ops", "distributed"),
-    *("sampling", "models", "inference", "training", "experiments", "reports", "walkthrough", "cli", "__main__"),
+    *("sampling", "models", "inference", "training", "experiments", "reports", "review", "walkthrough"),
+    *("cli", "__main__"),
 ]
 SOURCE = Path(sparsebox.__file__).parent
 
@@ -52,7 +53,7 @@ def test_commands_without_a_model_do_not_import_torch(scenes, tmp_path):
 from sparsebox.cli import main
 for command in ["inspect data", "sparsify data --alpha 0.5 --out a", "convert data --to coco --out b",
                 "merge a b --out c", "split data --val 2 --split test --out d", "show data --out e",
-                "parts data",
+                "parts data", "missing found.json data --out missing.json",
                 "evaluate data found.json --split test"]:
     try:
         main(command.split())

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 Array = TypeVar("Array", bound=Any)
+NEAR_IOU = 0.3  # with a box of its own class, a detection is of that object, however badly placed
 
 
 def area(boxes: Array) -> Array:

@@ -25,15 +25,17 @@ def covered(dataset, **coverage):
 def test_auto_follows_the_cause_of_the_gaps(scenes):
     sparse = sparsify(scenes, 0.8, classes="wheel")
     labelled = covered(scenes, door=Coverage.IMAGE_LABELS)
-    assert list(rules(scenes)) == list(rules(sparse)) == list(rules(labelled)) == []
-    assert list(rules(sparse, parts=PARTS)) == ["part-aware"]
+    assert list(rules(scenes)) == [] and list(rules(sparse)) == list(rules(labelled)) == ["propensity"]
+    assert list(rules(sparse, parts=PARTS)) == ["part-aware", "propensity"]
     assert list(rules(covered(scenes, door=Coverage.UNANNOTATED))) == ["federated"]
     assert list(rules(replace(labelled, labels=Labels([0], [3], [State.ABSENT])))) == ["federated"]
 
 
 def test_auto_keeps_the_federated_rule_away_from_random_gaps(scenes):
     both = rules(sparsify(covered(scenes, door=Coverage.UNANNOTATED), 0.8, classes="wheel"), parts=PARTS)
-    assert list(both) == ["federated", "part-aware"] and both["federated"].coverages == [Coverage.UNANNOTATED]
+    assert list(both) == ["federated", "part-aware", "propensity"] and both["federated"].coverages == [
+        Coverage.UNANNOTATED
+    ]
 
 
 def test_baseline_has_no_rules_whatever_the_gaps(scenes):

@@ -55,7 +55,7 @@ def test_a_run_keeps_its_settings_logs_and_provenance(run):
 
 def test_the_log_counts_what_each_rule_ignored(scenes, tmp_path, caplog):
     sparse = sparsify(scenes, 0.9, classes="wheel,door")
-    run = train(sparse, tmp_path / "run", parts={"car": ["wheel"], "house": ["door"]}, **TINY)
+    run = train(sparse, tmp_path / "run", method="part-aware", parts={"car": ["wheel"], "house": ["door"]}, **TINY)
     ignored, terms = sum(e["ignored"]["part-aware"] for e in entries(run)), sum(e["terms"] for e in entries(run))
     assert 0 < ignored < terms == 4 * 2 * 16 * 5
     assert f"part-aware ignored {ignored} of 640 loss terms" in caplog.text
@@ -166,6 +166,6 @@ def test_the_command_takes_a_file_flags_and_other_settings(scenes, tmp_path, cli
         cli(*command, "--steps", 2, "--set", "rois=8", "--partial", "wheel", "--parts", tmp_path / "parts.yaml").code
         == 0
     )
-    assert [(entry["terms"], list(entry["ignored"])) for entry in entries(tmp_path / "run")] == [
-        (80, ["part-aware"])
+    assert [(entry["terms"], list(entry["ignored"])) for entry in entries(tmp_path / "run") if "loss" in entry] == [
+        (80, ["part-aware", "propensity"])
     ] * 2

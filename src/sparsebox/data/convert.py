@@ -22,10 +22,10 @@ from sparsebox.errors import InputError, unknown
 from sparsebox.files import PathLike, new_folder, refuse_existing
 
 _WRITERS: dict[str, tuple[Callable[[Dataset, Path, bool], Written], Capacity]] = {
-    "coco": (coco.write, Capacity(("crowd", "ignore", "difficult"), ("area", "numbers"))),
+    "coco": (coco.write, Capacity(("crowd", "ignore", "difficult", "proposed"), ("area", "numbers"))),
     "lvis": (
         partial(coco.write, lvis=True),
-        Capacity(("ignore", "difficult"), ("unknown", "partial", "area", "frequency", "numbers")),
+        Capacity(("ignore", "difficult", "proposed"), ("unknown", "partial", "area", "frequency", "numbers")),
     ),
     "openimages": (openimages.write, Capacity(("crowd",), ("unknown", "unboxed", "hierarchy"))),
     "voc": (voc.write, Capacity(("difficult",))),

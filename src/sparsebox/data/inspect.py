@@ -118,9 +118,7 @@ def _training_advice(dataset: Dataset, given: str, split: str | None, reading: M
     elif by_labels:
         notes.append("No class is known to be absent anywhere. Add the image-level labels with --labels FILE.")
     elif (coverage == Coverage.SPARSE).any():
-        notes.append(
-            "Some classes are boxed in only some of the images. If they are parts of others, add --parts FILE."
-        )
+        notes.append("Some classes are boxed in only some of the images. The default method allows for that.")
     else:
         notes.append("Whatever has no box counts as background. If labels are missing, add --incomplete CLASSES.")
     if split is None and ("val" not in dataset.splits or np.isin(dataset.splits["val"], rows, kind="table").all()):

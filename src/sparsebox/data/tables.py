@@ -134,6 +134,7 @@ class Boxes(Table):
         ignore: A region marked `ignore`.
         difficult: VOC's flag.
         area: COCO's `area` field; NaN where the source has none.
+        proposed: A model drew the box, and a person accepted it.
     """
 
     image: np.ndarray = column(np.int32)
@@ -143,6 +144,7 @@ class Boxes(Table):
     ignore: np.ndarray = column(bool, False)
     difficult: np.ndarray = column(bool, False)
     area: np.ndarray = column(np.float64, np.nan)
+    proposed: np.ndarray = column(bool, False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,8 +96,8 @@ def _of_cell(grid: Grid, row: str | None, flags: Mapping[str, Any], seed: int) -
 
 def _stored(dataset: Dataset, folder: Path, name: str) -> Path:
     """Save a dataset under a digest of its labels, of what else an oracle or a protocol reads, and of its place."""
-    rest = hashlib.sha256()
-    for values in (*dataset.withheld.columns().values(), dataset.boxes.difficult, dataset.boxes.area):
+    rest, deleted = hashlib.sha256(), dataset.withheld
+    for values in (deleted.image, deleted.label, deleted.xyxy, dataset.boxes.difficult, dataset.boxes.area):
         rest.update(values.tobytes())
     roots = [os.path.relpath(source.root, folder) for source in dataset.sources]
     path = folder / "data" / f"{name}-{_digest([summary(dataset), rest.hexdigest(), roots])}"

@@ -72,10 +72,10 @@ class Detector(nn.Module):
             )
             proposals = propose(outputs, cells.anchors, sizes, sampling.proposals)
             roi_keys = random_keys(seeds[:, 1], sampling.proposals + targets.boxes.shape[1])
-            rois, taps, positive, weights, counts = self._assign(proposals, targets, roi_keys, sampling, cells.layout)
+            rois, taps, positive = self._assign(proposals, targets, roi_keys, sampling.rois, cells.layout)
             neighbours = cells.neighbours[anchors.chosen // self.proposer.shapes]  # (B, anchors, 9)
         bins, patches = gather(table, *taps, neighbours.clamp(min=0).flatten(1))
-        return self._losses(patches, neighbours >= 0, anchors, bins, rois, positive, weights), counts
+        return self._losses(patches, neighbours >= 0, anchors, bins, rois, positive, targets, sampling.rules)
 
     @torch.no_grad()
     def detect(self, images: Tensor, sizes: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -104,22 +104,15 @@ class Detector(nn.Module):
 
     @stage(per_shape=False)
     def _assign(
-        self, proposals: Tensor, targets: Targets, keys: Tensor, sampling: Sampling, layout: Layout
-    ) -> tuple[Sample, tuple[Tensor, Tensor], Tensor, Tensor, dict[str, Tensor]]:
-        """Match, sample, label and weigh the proposals."""
-        rois = sample_proposals(proposals, targets, keys, sampling.rois)
+        self, proposals: Tensor, targets: Targets, keys: Tensor, count: int, layout: Layout
+    ) -> tuple[Sample, tuple[Tensor, Tensor], Tensor]:
+        """Match, sample and label the proposals."""
+        rois = sample_proposals(proposals, targets, keys, count)
         positive = positives(rois, targets, self.implied)  # (B, R, K)
         if targets.extra is not None:
             rois, gained = relabel(rois, targets.extra, self.implied)
             positive = positive | gained
-        negative = ~positive & rois.valid[..., None]
-        weights = torch.ones_like(positive, dtype=torch.float32)
-        counts = {"all": rois.valid.sum() * positive.shape[2]}
-        for name, rule in sampling.rules.items():
-            weight = rule(rois.boxes, targets)
-            weights = weights * weight
-            counts[name] = (negative * (1 - weight)).sum()
-        return rois, pooling_taps(layout, rois.boxes, min(self.architecture.anchor_scales)), positive, weights, counts
+        return rois, pooling_taps(layout, rois.boxes, min(self.architecture.anchor_scales)), positive
 
     @stage(per_shape=False)
     def _losses(
@@ -130,15 +123,21 @@ class Detector(nn.Module):
         bins: Tensor,
         rois: Sample,
         positive: Tensor,
-        weights: Tensor,
-    ) -> dict[str, Tensor]:
+        targets: Targets,
+        rules: Mapping[str, Rule],
+    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         patches = patches.unflatten(1, (-1, 9)) * inside[..., None]
         outputs = self.proposer.at(patches, anchors.chosen % self.proposer.shapes)
         logits, deltas = self.head(bins)
+        scores, negative = logits.detach().sigmoid(), ~positive & rois.valid[..., None]
+        weights, counts = torch.ones_like(scores), {"all": rois.valid.sum() * positive.shape[2]}
+        for name, rule in rules.items():
+            weight = rule(rois.boxes, targets, scores)
+            weights, counts[name] = weights * weight, (negative * (1 - weight)).sum()
         anchor_deltas = encode(anchors.boxes, anchors.matched)
         return {
             "objectness": sigmoid_loss(outputs[..., :1], anchors.foreground[..., None], anchors.valid),
             "proposal_box": box_loss(outputs[..., 1:], anchor_deltas, anchors.foreground, anchors.valid),
             "class": sigmoid_loss(logits, positive, rois.valid, weights),
             "box": box_loss(deltas, self.head.wanted_deltas(rois.boxes, rois.matched), rois.foreground, rois.valid),
-        }
+        }, counts

@@ -36,7 +36,8 @@ class IgnoredProposals:
             self.settings = replace(self.settings, method="part-aware", parts=parts)
         with quiet():
             self.rules = choose_rules(self.dataset, self.settings, torch.device("cpu"))
-        if not self.rules.keys() - {"soft-sampling"}:
+        self.rules = {name: rule for name, rule in self.rules.items() if name not in ("soft-sampling", "propensity")}
+        if not self.rules:
             raise InputError(f"The method of {run} ignores nothing. Give another run, or a parts map with --parts.")
         self.extra = known_extra_boxes(self.dataset, self.settings, run_folder(run))
         if self.extra is not None:

@@ -55,7 +55,8 @@ def labelled_picture(dataset: Dataset, image: int) -> np.ndarray:
     declared = tuple(dataset.images.size[image].tolist())
     pixels, boxes = read_image(dataset.path(image), declared), dataset.boxes_of(image)
     xyxy = boxes.xyxy if any(declared) else boxes.xyxy * (pixels.shape[1::-1] * 2)
-    notes = np.select([boxes.crowd, boxes.ignore, boxes.difficult], ["(group)", "(ignore)", "(difficult)"], "")
+    flags = {"group": boxes.crowd, "ignore": boxes.ignore, "difficult": boxes.difficult, "proposed": boxes.proposed}
+    notes = np.select(list(flags.values()), [f"({word})" for word in flags], "")
     picture = draw_boxes(pixels, xyxy, boxes.label, dataset.classes.names, notes=notes.tolist())
     size = round(1.15 * text_size(picture))
     panel = _panel(dataset.classes.names, dataset.states_of(image), size, len(picture))

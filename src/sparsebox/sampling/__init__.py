@@ -4,7 +4,7 @@ Shape letters: B images, M padded boxes, Q a teacher's padded boxes, R proposals
 """
 
 from sparsebox.sampling.loss import sigmoid_loss
-from sparsebox.sampling.rules import Federated, IgnoreExtra, PartAware, Rule, SoftSampling, Subclasses
+from sparsebox.sampling.rules import Federated, IgnoreExtra, PartAware, Propensity, Rule, SoftSampling, Subclasses
 from sparsebox.sampling.targets import Extra, Targets
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Federated",
     "IgnoreExtra",
     "PartAware",
+    "Propensity",
     "Rule",
     "SoftSampling",
     "Subclasses",

@@ -7,16 +7,19 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from sparsebox.boxes import aiou, iou
+from sparsebox.boxes import NEAR_IOU, aiou, iou
 from sparsebox.data import Coverage
 from sparsebox.sampling.matching import EXTRA_IOU, FOREGROUND_IOU
 from sparsebox.sampling.targets import Targets, spread
 
 
 class Rule(Protocol):
-    """A pure function from `(B, R, 4)` proposals to weights that broadcast to `(B, R, K)`."""
+    """A pure function from `(B, R, 4)` proposals to weights that broadcast to `(B, R, K)`.
 
-    def __call__(self, proposals: Tensor, targets: Targets) -> Tensor: ...
+    `scores` are the model's `(B, R, K)` probabilities, without a gradient. Most rules need none.
+    """
+
+    def __call__(self, proposals: Tensor, targets: Targets, scores: Tensor | None = None) -> Tensor: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,7 @@ class PartAware:
     parts: Tensor
     tau: float = 0.8
 
-    def __call__(self, proposals: Tensor, targets: Targets) -> Tensor:
+    def __call__(self, proposals: Tensor, targets: Targets, scores: Tensor | None = None) -> Tensor:
         parts = spread(aiou(proposals, targets.boxes) > self.tau, targets.labels, self.parts)
         return (~(parts & targets.unverified()[:, None])).float()
 
@@ -46,7 +49,7 @@ class IgnoreExtra:
 
     implied: Tensor | None = None
 
-    def __call__(self, proposals: Tensor, targets: Targets) -> Tensor:
+    def __call__(self, proposals: Tensor, targets: Targets, scores: Tensor | None = None) -> Tensor:
         if targets.extra is None:
             return proposals.new_ones(1, 1, 1)
         implied = self.implied
@@ -66,10 +69,34 @@ class SoftSampling:
     b: float = 50
     c: float = 20
 
-    def __call__(self, proposals: Tensor, targets: Targets) -> Tensor:
+    def __call__(self, proposals: Tensor, targets: Targets, scores: Tensor | None = None) -> Tensor:
         overlap = iou(proposals, targets.objects()).amax(2, keepdim=True)
         weight = self.a + (1 - self.a) * (-self.b * (-self.c * overlap).exp()).exp()
         return torch.where(overlap >= FOREGROUND_IOU, 1.0, weight)
+
+
+@dataclass(frozen=True, eq=False)
+class Propensity:
+    """An unverified class is background only as far as the model, and the share of it that is labelled, suggest.
+
+    An object with probability `p`, of a class whose objects are labelled with probability `k`, goes without a box with
+    probability `1 - k p`. The gradient of that likelihood is the usual one times `k (1 - p) / (1 - k p)`. A proposal
+    on any box, or near a box of the class itself, is known well enough and keeps its full weight.
+
+    Attributes:
+        shares: `(K,)` each class's `k`, above 0 and at most 1.
+    """
+
+    shares: Tensor
+
+    def __call__(self, proposals: Tensor, targets: Targets, scores: Tensor | None = None) -> Tensor:
+        if scores is None:
+            raise TypeError("Propensity needs the model's scores.")
+        overlap, same = iou(proposals, targets.objects()), torch.eye(len(self.shares), device=scores.device).bool()
+        known = (overlap >= FOREGROUND_IOU).any(2, keepdim=True) | spread(overlap > NEAR_IOU, targets.labels, same)
+        scores = scores.float().clamp(max=1 - 1e-6)
+        weight = self.shares * (1 - scores) / (1 - self.shares * scores)
+        return torch.where(targets.unverified()[:, None] & ~known, weight, 1.0)
 
 
 class Federated:
@@ -82,7 +109,7 @@ class Federated:
     def __init__(self, coverages: Iterable[Coverage] = Coverage) -> None:
         self.coverages = [int(coverage) for coverage in coverages]
 
-    def __call__(self, proposals: Tensor, targets: Targets) -> Tensor:
+    def __call__(self, proposals: Tensor, targets: Targets, scores: Tensor | None = None) -> Tensor:
         applies = torch.stack([targets.coverage == coverage for coverage in self.coverages]).any(0)
         return (~(applies & targets.unverified())).float()[:, None]
 
@@ -97,6 +124,6 @@ class Subclasses:
 
     descendants: Tensor
 
-    def __call__(self, proposals: Tensor, targets: Targets) -> Tensor:
+    def __call__(self, proposals: Tensor, targets: Targets, scores: Tensor | None = None) -> Tensor:
         on_box = iou(proposals, targets.objects()) >= FOREGROUND_IOU
         return (~spread(on_box, targets.labels, self.descendants)).float()

@@ -56,7 +56,16 @@ class DetectionDataset(torch.utils.data.Dataset[Example]):
         whole = load(data, **reading)
         self.data = _learnable(with_sizes(whole.select(whole.training_rows(split))))
         self.data.stated  # noqa: B018 (built now, so that loader workers share it)
+        self._shown = self.data
         self._extra: Dataset | None = None
+
+    def supplement(self, boxes: Boxes) -> None:
+        """Show these boxes as if they were labelled, in place of earlier such ones. Their classes become partial."""
+        data, partial = self.data, Labels(boxes.image, boxes.label, np.full(len(boxes), State.PARTIAL))
+        if len(boxes):
+            data = replace(data, boxes=Boxes.concat([data.boxes, boxes]), labels=Labels.concat([data.labels, partial]))
+            data.stated  # noqa: B018
+        self._shown = data
 
     def teach(self, boxes: Boxes) -> None:
         """Add a teacher's boxes, indexed like `data`, to the examples. Those not flagged `ignore` are positive."""
@@ -68,7 +77,7 @@ class DetectionDataset(torch.utils.data.Dataset[Example]):
     def __getitem__(self, index: int) -> Example:
         index = range(len(self))[index]
         image = read_image(self.data.path(index), tuple(self.data.images.size[index].tolist()))
-        return self._example(index, image, self.data.boxes_of(index))
+        return self._example(index, image, self._shown.boxes_of(index))
 
     def blank(self, index: int) -> Example:
         """Return a stand-in for an image that cannot be read: one region that reaches beyond every anchor."""
@@ -80,7 +89,7 @@ class DetectionDataset(torch.utils.data.Dataset[Example]):
         return Example(
             torch.from_numpy(image.copy()).permute(2, 0, 1),
             *_tensors(boxes),
-            torch.from_numpy(self.data.states_of(index)),
+            torch.from_numpy(self._shown.states_of(index)),
             torch.from_numpy(boxes.crowd | boxes.ignore),
             torch.tensor(self.data.coverage[self.data.images.source[index]]),
             None if extra is None else Extra(*_tensors(extra), torch.from_numpy(~extra.ignore)),

@@ -67,6 +67,10 @@ class Journal:
         self._write({"validation": {"map": scores.map, "ap50": scores.ap50}})
         log.info(f"validation ({scores.protocol})  mAP {100 * scores.map:.1f}  AP50 {100 * scores.ap50:.1f}")
 
+    def reviewed(self, figures: dict[str, Any]) -> None:
+        """Write what a review of the training images found."""
+        self._write(figures)
+
     def summary(self) -> str:
         """Say what the rules ignored in the whole run."""
         skips = f"; skipped an unreadable image {self._skips:,} times" if self._skips else ""

@@ -1,7 +1,7 @@
 """Batches of padded images and targets."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,6 +85,10 @@ class DetectionLoader(torch.utils.data.DataLoader[Any]):
     def seek(self, start: int, stop: int) -> None:
         """Make the next pass yield these steps, counted from the first epoch on."""
         self._steps.steps = range(start, stop)
+
+    def reweigh(self, weights: np.ndarray) -> None:
+        """From the next pass on, show each image this often, relative to the others."""
+        self.plan = self._steps.plan = replace(self.plan, repeats=weights)
 
     def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
         try:

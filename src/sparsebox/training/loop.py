@@ -3,22 +3,25 @@
 import math
 import time
 from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from sparsebox.console import log, progress
-from sparsebox.data import Dataset
+from sparsebox.data import Dataset, Detections
 from sparsebox.distributed import group
 from sparsebox.distributed.interrupts import stop_requests
 from sparsebox.errors import DivergedError, InputError, listing
 from sparsebox.evaluation import evaluate
 from sparsebox.inference.detect import detect
-from sparsebox.inference.model import Model
+from sparsebox.inference.model import MIN_SCORE, Model
+from sparsebox.training.coach import REVIEW_SCORE, Coach
 from sparsebox.training.journal import Journal
 from sparsebox.training.learner import Learner
-from sparsebox.training.loader import DetectionLoader
+from sparsebox.training.loader import Batch, DetectionLoader
 from sparsebox.training.run import Run
 
 _REMEDY = "Check these images and their boxes, or lower learning_rate."
@@ -34,25 +37,31 @@ class _Step(NamedTuple):
 
 
 def fit(
-    learner: Learner, loader: DetectionLoader, dataset: Dataset, validation: Dataset | None, run: Run, journal: Journal
+    learner: Learner,
+    loader: DetectionLoader,
+    dataset: Dataset,
+    validation: Dataset | None,
+    coach: Coach | None,
+    run: Run,
+    journal: Journal,
 ) -> None:
-    """Train from the journal's step to its last, with reports, validation and checkpoints on the way."""
+    """Train from the journal's step to its last, with reports, reviews, validation and checkpoints on the way."""
     settings, first, steps = learner.settings, journal.step, journal.steps
     validations = min(settings.validations, -(-steps // len(loader.plan)))
     milestones = {round(steps * (number + 1) / validations) for number in range(validations)} | {steps}
+    reviews = coach.reviews(steps) if coach else set()
     report_every = min(max(steps // 20, 1), 200)
     # Reading a loss back would stall a GPU, so there a few steps are read at once.
     read_every = 1 if learner.device.type == "cpu" else 20
     unread: list[_Step] = []
     began = saved = time.monotonic()
 
-    loader.seek(first, steps)
     with progress() as bar, stop_requests() as stop:
         task = bar.add_task("Training", total=steps, completed=first)
-        for step, batch in enumerate(loader, first + 1):
+        for step, batch in enumerate(_batches(loader, first, {*reviews, steps}), first + 1):
             unread.append(_Step(batch.indices.tolist(), batch.unreadable, *learner.step(batch, step - 1, steps)))
             bar.advance(task)
-            reporting = step % report_every == 0 or step in milestones
+            reporting = step % report_every == 0 or step in milestones or step in reviews
             if not reporting and len(unread) < read_every:
                 continue
             # Signals and clocks differ between processes, so all follow any that wants to stop or to save.
@@ -63,18 +72,21 @@ def fit(
             for parts in zip(*shares, strict=True):
                 images = _record(parts, journal, dataset)
             stopping, too_many = any(stops) and step < steps, _too_many(journal, dataset, settings.max_unreadable)
-            saving = stopping or too_many or step in milestones or any(dues)
+            saving = stopping or too_many or step in milestones | reviews or any(dues)
             if reporting:
                 left = (now - began) / (step - first) * (steps - step)
                 journal.report(settings.learning_rate_at(step - 1, steps), left)
             if saving and not learner.is_finite():
                 raise DivergedError(f"The weights are not finite after {_names(dataset, images)}. {_REMEDY}")
+            if coach and step in reviews:
+                journal.reviewed(coach.review(_detect(learner, dataset, REVIEW_SCORE)))
             try:
                 if step in milestones and validation is not None:
                     _validate(learner, validation, journal)
             finally:
                 if saving and group.rank() == 0:
-                    run.save({"learner": learner.state_dict(), "journal": journal.state_dict()})
+                    owners = {"learner": learner, "journal": journal, "coach": coach}
+                    run.save({name: owner.state_dict() for name, owner in owners.items() if owner})  # type: ignore[attr-defined]
             if saving:
                 group.everyone(None)  # A process that left before the checkpoint is whole would end the others.
                 saved = time.monotonic()
@@ -85,10 +97,22 @@ def fit(
                 raise KeyboardInterrupt
 
 
-def _validate(learner: Learner, validation: Dataset, journal: Journal) -> None:
+def _batches(loader: DetectionLoader, start: int, stops: set[int]) -> Iterator[Batch]:
+    """Begin a new pass at each stop, so that no batch is loaded ahead of a change to the examples."""
+    for span in pairwise([start, *sorted(stop for stop in stops if stop > start)]):
+        loader.seek(*span)
+        yield from loader
+
+
+def _detect(learner: Learner, dataset: Dataset, min_score: float = MIN_SCORE) -> Detections:
     learner.share_buffers()
-    detections = detect(Model(learner.detector.eval(), learner.settings.precision), validation)
+    detections = detect(Model(learner.detector.eval(), learner.settings.precision), dataset, min_score)
     learner.detector.train()
+    return detections
+
+
+def _validate(learner: Learner, validation: Dataset, journal: Journal) -> None:
+    detections = _detect(learner, validation)
     group.first(lambda: journal.validated(evaluate(validation, detections)))
 
 

@@ -1,5 +1,6 @@
 """Each method as a choice of rules."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from sparsebox.data import Coverage, Dataset, State
 from sparsebox.data.parts_map import OPEN_IMAGES, open_images_parts, parts_matrix
 from sparsebox.data.relations import parts as measure_parts
 from sparsebox.errors import InputError, listing
-from sparsebox.sampling import Federated, IgnoreExtra, PartAware, Rule, SoftSampling, Subclasses
+from sparsebox.sampling import Federated, IgnoreExtra, PartAware, Propensity, Rule, SoftSampling, Subclasses
 from sparsebox.training.settings import TEACHERS, Settings
 
 
@@ -45,23 +46,56 @@ def choose_rules(dataset: Dataset, settings: Settings, device: torch.device) -> 
         rules["part-aware"] = PartAware(torch.from_numpy(parts).to(device), settings.tau)
     elif settings.parts:
         log.info(f"The {settings.method} method does not use the parts map.")
+    sparse = _names(dataset, sparse_classes(dataset, rules)) if auto else []
+    if sparse and settings.auto_propensity:
+        rules["propensity"] = Propensity(torch.ones(len(ancestors), device=device))
     if "soft-sampling" in methods:
         rules["soft-sampling"] = SoftSampling()
     for teacher in methods.intersection(TEACHERS):
         rules[teacher] = IgnoreExtra(ancestors | torch.eye(len(ancestors), dtype=torch.bool, device=device))
 
-    name = " and ".join(rules) or "baseline"
-    log.info(f"Method: {name}" + (" (chosen by auto)" if auto else ""))
-    if auto and not rules and (gaps := _with_gaps(dataset)):
-        log.info(f"Unboxed {listing(gaps)} will be taught as background. If they are parts of a class, give --parts.")
+    log.info(f"Method: {' and '.join(rules) or 'baseline'}" + (" (chosen by auto)" if auto else ""))
+    if auto:
+        _explain(dataset, rules, sparse, settings)
     if dataset.classes.parents:
         rules["subclasses"] = Subclasses(ancestors.T.contiguous())
     return rules
 
 
-def _with_gaps(dataset: Dataset) -> list[str]:
-    unverified = dataset.state_counts()[:, : State.ABSENT].any(1)
-    return [dataset.classes.names[index] for index in np.flatnonzero(unverified)]
+def left_out(dataset: Dataset, rules: Mapping[str, Rule]) -> np.ndarray:
+    """Return `(sources, K)` booleans: where the federated rule leaves a class's gaps out of the loss."""
+    rule = rules.get("federated")
+    return np.isin(dataset.coverage, rule.coverages if isinstance(rule, Federated) else [])
+
+
+def sparse_classes(dataset: Dataset, rules: Mapping[str, Rule]) -> np.ndarray:
+    """Return `(K,)` booleans: the classes with gaps that the federated rule does not leave out."""
+    sparse, federated = np.zeros(len(dataset.classes), bool), left_out(dataset, rules)
+    for source in np.flatnonzero(~federated.all(1)):
+        counts = dataset.select(dataset.images.source == source).state_counts()
+        sparse |= counts[:, : State.ABSENT].any(1) & ~federated[source]
+    return sparse
+
+
+def _names(dataset: Dataset, chosen: np.ndarray) -> list[str]:
+    return [dataset.classes.names[label] for label in np.flatnonzero(chosen)]
+
+
+def _explain(dataset: Dataset, rules: Mapping[str, Rule], sparse: list[str], settings: Settings) -> None:
+    if not dataset.state_counts()[:, : State.ABSENT].any():
+        log.info("  Every class is verified in every image. If the labels have gaps, say so with --incomplete.")
+        return
+    if "federated" in rules:
+        names = listing(_names(dataset, left_out(dataset, rules).any(0)), 5)
+        log.info(f"  Some images were never checked for {names}. There, these classes give no loss.")
+    if sparse:
+        log.info(f"  Only some {listing(sparse, 5)} are boxed, and nothing says where they are absent.")
+    if sparse and settings.auto_repeat:
+        log.info("  The images that have their boxes are shown more often.")
+    if "propensity" in rules:
+        log.info("  An unboxed region counts less as background, the more it looks like one of them.")
+    if settings.auto_boxes:
+        log.info("  Twice on the way, the model's surest finds of unlabelled objects join the labels.")
 
 
 def _federated_causes(dataset: Dataset) -> list[Coverage]:
@@ -83,7 +117,7 @@ def _federated_causes(dataset: Dataset) -> list[Coverage]:
 def _warn_without_negatives(dataset: Dataset) -> None:
     counts = dataset.state_counts()
     risky = (counts[:, State.ABSENT] == 0) & counts[:, : State.ABSENT].any(1) & counts[:, State.COMPLETE].astype(bool)
-    if names := [dataset.classes.names[index] for index in np.flatnonzero(risky)]:
+    if names := _names(dataset, risky):
         log.warning(f"No image is known to lack {listing(names)}, so federated training will find them too often.")
 
 

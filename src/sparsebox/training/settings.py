@@ -35,6 +35,9 @@ class Settings(Architecture):
     method: str = "auto"
     parts: Any = field(default_factory=dict)  # a parts map, or the name of a built-in one
     tau: float = within(TAU, 0, 0.999)
+    auto_repeat: bool = True
+    auto_propensity: bool = True
+    auto_boxes: bool = True
     teacher: str | None = None
     calibration: str | None = None
     pseudo_precision: float = within(0.5, 0.001, 1)

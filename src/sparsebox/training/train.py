@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from sparsebox.console import log
-from sparsebox.data import Dataset
+from sparsebox.data import Dataset, State
 from sparsebox.data.images import read_size
 from sparsebox.data.load import Data, Reading, load
 from sparsebox.distributed import group
@@ -22,6 +22,7 @@ from sparsebox.ops.compilation import can_compile
 from sparsebox.ops.hardware import choose_device, memory_advice
 from sparsebox.run_files import PSEUDO_LABELS
 from sparsebox.sampling.matching import BOXES_AT_ONCE
+from sparsebox.training.coach import Coach
 from sparsebox.training.examples import DetectionDataset
 from sparsebox.training.journal import Journal
 from sparsebox.training.learner import Learner, build_detector
@@ -123,14 +124,19 @@ def _complete(run: Run, examples: DetectionDataset, settings: Settings, held_out
         if settings.search_rates:
             rate = search_rate(dataset, settings, run.folder, train_stage)
             learner.settings = replace(learner.settings, learning_rate=rate)
+        coach = None
+        if "auto" in settings.methods and dataset.state_counts()[:, : State.ABSENT].any():
+            coach = Coach(examples, loader, learner.sampling.rules, settings)
         state = run.restore() or {}
         if state:
+            if coach:
+                coach.load_state_dict(state["coach"])
             learner.load_state_dict(state["learner"])
             log.info(f"Resuming after step {state['journal']['step']:,}.")
         journal = Journal(None if group.rank() else run.folder, steps, state.get("journal"))
         remedy = f"Add --resume --set accumulate={2 * settings.accumulate}, which takes each batch in smaller pieces."
         with closing(journal), memory_advice(f"{remedy} If those are single images, lower train_short_edge."):
-            fit(learner, loader, dataset, validation, run, journal)
+            fit(learner, loader, dataset, validation, coach, run, journal)
         group.first(lambda: run.finish(learner.detector))
     log.info(f"{journal.summary()} The model is {run.model}")
 

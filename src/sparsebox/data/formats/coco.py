@@ -137,8 +137,11 @@ def _boxes(
         bboxes = [bbox if bbox and len(bbox) == 4 else (np.nan,) * 4 for bbox in bboxes]
     xyxy = np.fromiter(chain.from_iterable(bboxes), np.float64, 4 * len(bboxes)).reshape(-1, 4)
     xyxy[:, 2:] += xyxy[:, :2]
-    flags = (np.fromiter(map(attrgetter(name), annotations), bool) for name in ("iscrowd", "ignore", "difficult"))
-    boxes = Boxes(image, label, xyxy, *flags, area=np.array(column("area"), np.float64))  # type: ignore[misc]
+    boxes = Boxes(image, label, xyxy, area=np.array(column("area"), np.float64))
+    for row, own in enumerate(annotations):
+        if own.iscrowd or own.ignore or own.difficult or own.proposed:
+            boxes.crowd[row], boxes.ignore[row] = bool(own.iscrowd), bool(own.ignore)
+            boxes.difficult[row], boxes.proposed[row] = bool(own.difficult), bool(own.proposed)
     known = np.flatnonzero((image >= 0) & (label >= 0))
     boxes = boxes if len(known) == len(boxes) else boxes[known]
     return check_boxes(boxes, size, lambda row: where(known[row]), problems)

@@ -38,6 +38,7 @@ class Annotation(msgspec.Struct, gc=False):
     iscrowd: Flag = False
     ignore: Flag = False
     difficult: Flag = False
+    proposed: Flag = False
 
 
 class File(msgspec.Struct, gc=False):

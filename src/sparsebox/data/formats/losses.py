@@ -9,7 +9,12 @@ from sparsebox.data.dataset import Dataset
 from sparsebox.data.tables import Labels, State
 from sparsebox.errors import listing
 
-_FLAGS = {"crowd": "crowd boxes", "ignore": "ignore regions", "difficult": "difficult boxes"}
+_FLAGS = {
+    "crowd": "crowd boxes",
+    "ignore": "ignore regions",
+    "difficult": "difficult boxes",
+    "proposed": "model-proposed boxes",
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ def fitted(dataset: Dataset, capacity: Capacity) -> tuple[Dataset, list[str]]:
         marked = getattr(boxes, flag)
         if flag in capacity.flags or not marked.any():
             continue
-        if flag == "difficult":
+        if flag in ("difficult", "proposed"):
             outcome = "become ordinary boxes"
         elif capacity.flags:
             outcome = f"become {_FLAGS[capacity.flags[0]]}"

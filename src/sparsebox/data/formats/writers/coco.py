@@ -47,9 +47,11 @@ def write(dataset: Dataset, folder: Path, copy: bool, lvis: bool = False) -> Wri
     ]
     for annotation, crowd in zip(annotations, boxes.crowd.tolist(), strict=True) if not lvis else ():
         annotation["iscrowd"] = int(crowd)
-    for flag in ("ignore", "difficult"):
+    for flag in ("ignore", "difficult", "proposed"):
         for row in np.flatnonzero(getattr(boxes, flag)):
             annotations[row][flag] = 1
+    for row in np.flatnonzero(boxes.proposed):
+        annotations[row]["attributes"] = {"model_proposed": True}  # where CVAT looks
     if lvis:
         _add_lvis_fields(dataset, images, categories)
     (folder / "annotations").mkdir()

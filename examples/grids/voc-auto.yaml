@@ -1,0 +1,12 @@
+# What each ingredient of `auto` adds, on the data and with the budget of voc-methods.yaml.
+classes: [bicycle, bus, cat, dog, horse, motorbike]
+score_on: val
+protocol: coco
+alphas: [0.5]
+settings:
+  preset: small
+  steps: 1000
+  repeat_below: 0
+methods:
+  baseline:
+  auto:

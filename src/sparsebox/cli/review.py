@@ -1,0 +1,71 @@
+"""Commands that find and add missing labels."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sparsebox.cli.models import Device
+from sparsebox.cli.options import CopyImages, Data, Json, OutFolder, Split, print_json, print_table, reads_data
+
+app = typer.Typer()
+
+
+@app.command()
+@reads_data
+def missing(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run, or a file of detections from any model.")],
+    data: Data,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A new file of candidates; .json is COCO results.")],
+    split: Split = None,
+    min_score: Annotated[float, typer.Option(metavar="S", help="Leave out weaker candidates.")] = 0.1,
+    iou: Annotated[
+        float, typer.Option(metavar="T", help="Above this overlap with a box of its class, a detection is that object.")
+    ] = 0.3,
+    page: Annotated[Path | None, typer.Option(metavar="FILE", help="The review page. Default: beside --out.")] = None,
+    count: Annotated[int, typer.Option(metavar="N", help="Candidates on the page; 0 for no page.")] = 500,
+    device: Device = "auto",
+    as_json: Json = False,
+    **reading: Any,
+) -> None:
+    """Rank the objects that are probably there but not labelled, and write a page to review them.
+
+    Example: sparsebox missing runs/first my-data --out missing.json
+    """
+    from sparsebox.review.missing import missing
+
+    options: dict[str, Any] = {"min_score": min_score, "iou": iou, "page": page, "count": count, "device": device}
+    result = missing(run, data, out, split=split, **options, **reading)
+    if as_json:
+        print_json(result.to_json())
+        return
+    rows = (
+        [name, *list(row.values())[:-1], "?" if row["missing_share"] is None else f"{row['missing_share']:.0%}"]
+        for name, row in result.classes.items()
+    )
+    print_table(["class", "boxes", "candidates", "where verified", "missing (estimate)"], rows)
+    print(f"\nWrote {len(result.detections):,} candidates to {out}, best first.")
+    if result.page:
+        print(f"To accept or reject them, open {result.page}")
+
+
+@app.command()
+@reads_data
+def apply(
+    data: Data,
+    decisions: Annotated[Path, typer.Argument(metavar="DECISIONS", help="The file that the review page saved.")],
+    out: OutFolder,
+    to: Annotated[
+        str, typer.Option(metavar="FORMAT", help="As in convert. CVAT and Label Studio import coco.")
+    ] = "coco",
+    copy_images: CopyImages = False,
+    **reading: Any,
+) -> None:
+    """Write a copy of a dataset with the boxes that were accepted on the review page.
+
+    Example: sparsebox apply my-data decisions.json --out my-data-2
+    """
+    from sparsebox.review.decisions import apply
+
+    result = apply(data, decisions, out=out, to=to, copy_images=copy_images, **reading)
+    print(f"Added {result.history[-1]['boxes']:,} model-proposed boxes, and wrote {out}.")

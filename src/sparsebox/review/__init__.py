@@ -1,0 +1,1 @@
+"""Finding the boxes that a dataset lacks, letting a person judge them, and adding those that pass."""

@@ -1,0 +1,142 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+
+from sparsebox import InputError, State, apply, load, missing, sparsify
+from sparsebox.data import Boxes, Classes
+from sparsebox.data.convert import save
+from sparsebox.data.detections import ScoredBoxes
+from sparsebox.evaluation.found import named
+
+HOSTILE = "</script><img src=x onerror=\"document.title='run'\">"
+
+
+def found(dataset, boxes, scores):
+    return named(ScoredBoxes(boxes.image, boxes.label, boxes.xyxy, np.broadcast_to(scores, len(boxes))), dataset)
+
+
+def one_image(scenes, *rows, **flags):
+    label, xyxy = zip(*rows, strict=True)
+    boxes = Boxes(np.zeros(len(rows)), label, xyxy, **flags)
+    return replace(scenes.select([0]), boxes=boxes)
+
+
+def test_the_third_of_three_confident_detections_is_listed_even_where_the_class_is_complete(scenes, caplog):
+    seen = one_image(scenes, (0, [0, 0, 40, 40]), (0, [50, 0, 90, 40]), (0, [100, 0, 140, 40]))
+    data, detections = replace(seen, boxes=seen.boxes[:2]), found(seen, seen.boxes, [0.99, 0.98, 0.9])
+    result = missing(detections, data)
+    assert result.detections.boxes.xyxy.tolist() == [[100, 0, 140, 40]] and result.detections.boxes.score == [0.9]
+    assert result.classes["car"] == {"boxes": 2, "candidates": 1, "in_verified": 1, "missing_share": None}
+    assert missing(detections, data, min_score=0.95).best_rejected == 0.9
+    assert "reaches --min-score 0.95. The best one below it scores 0.9" in caplog.text
+
+
+def test_detections_that_a_label_or_a_better_detection_explains_are_not_listed(scenes):
+    data = one_image(scenes, (0, [0, 0, 100, 100]), (1, [200, 0, 300, 100]), crowd=[False, True])
+    rows = [
+        (0, [45, 0, 145, 100]),  # the car, badly placed
+        (0, [10, 10, 30, 30]),  # a piece of it
+        (1, [0, 0, 100, 95]),  # the car, taken for a house
+        (1, [210, 10, 230, 30]),  # in a crowd of houses
+        (2, [10, 70, 30, 90]),  # its wheel
+        (3, [10, 70, 30, 91]),  # that wheel, taken for a door
+    ]
+    detections = found(data, one_image(scenes, *rows).boxes, np.linspace(0.9, 0.4, 6))
+    assert missing(detections, data).detections.boxes.label.tolist() == [2]
+    assert missing(detections, data, iou=0.5).detections.boxes.label.tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("per_box", [False, True])
+def test_a_perfect_model_lists_the_deleted_boxes_and_estimates_their_share(scenes, per_box):
+    many = scenes.split("train")
+    index = np.arange(len(many)).repeat(60)
+    images = replace(many.images[index], id=list(range(len(index))))
+    boxes = Boxes.concat([replace(many.boxes, image=many.boxes.image * 60 + copy) for copy in range(60)])
+    full = replace(many, images=images, boxes=boxes, splits={})
+    sparse = sparsify(full, 0.7, classes="car,wheel", per_box=per_box)
+    result = missing(found(full, full.boxes, np.random.default_rng(7).uniform(0.5, 1, len(boxes))), sparse)
+    assert len(result.detections) == len(sparse.withheld) and (np.diff(result.detections.boxes.score) <= 0).all()
+    assert result.classes["wheel"]["missing_share"] == pytest.approx(0.7, abs=0.08)
+    assert result.classes["house"]["missing_share"] == 0
+
+
+def test_the_command_takes_a_run_and_overwrites_nothing(scenes, run, tmp_path, cli):
+    save(scenes, tmp_path / "data")
+    command = ["missing", run, tmp_path / "data", "--out", tmp_path / "m.json", "--min-score", 0.005, "--count", 3]
+    result, records = json.loads(cli(*command, "--json").out), json.loads((tmp_path / "m.json").read_text())
+    assert result["candidates"] == len(records) > 0 and result["page"] == str(tmp_path / "m.html")
+    assert all(record["file_name"].startswith("train-") for record in records)
+    assert cli(*command).code == 2
+
+
+@pytest.fixture
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+def test_the_whole_round_in_a_browser(scenes, tmp_path, browser, cli):
+    scenes = replace(
+        scenes, classes=Classes.named([HOSTILE if name == "wheel" else name for name in scenes.classes.names])
+    )
+    sparse = sparsify(scenes, 0.9, classes=[HOSTILE], out=tmp_path / "sparse")
+    deleted = sparse.withheld
+    result = missing(found(sparse, deleted, np.linspace(0.9, 0.5, len(deleted))), sparse, tmp_path / "missing.json")
+
+    page, requests, errors = browser.new_page(), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", errors.append)
+    page.goto(result.page.as_uri())
+    assert page.text_content("#question") == f"1 of {len(deleted)}: {HOSTILE}?" and page.title() != "run"
+    for key in ["a", "a", "ArrowLeft", "r", "a", "a", "ArrowLeft", "u"]:
+        page.keyboard.press(key)
+    page.reload()
+    assert page.text_content("#tally").startswith("2 accepted, 1 rejected")
+    assert page.text_content("#question").startswith("4 of")
+    with page.expect_download() as download:
+        page.keyboard.press("s")
+    download.value.save_as(tmp_path / "decisions.json")
+    other = browser.new_page()
+    other.goto(result.page.as_uri())
+    other.set_input_files("#file", tmp_path / "decisions.json")
+    other.get_by_text("2 accepted, 1 rejected").wait_for()
+    assert not errors and {url for url in requests if not url.startswith(("data:", "blob:"))} == {result.page.as_uri()}
+
+    assert cli("apply", tmp_path / "sparse", tmp_path / "decisions.json", "--out", tmp_path / "more").code == 0
+    written = COCO(tmp_path / "more/annotations/instances_train.json").anns.values()
+    assert [own["attributes"] for own in written if "attributes" in own] == [{"model_proposed": True}] * 2
+    more = load(tmp_path / "more")
+    added = more.boxes[more.boxes.proposed]
+    assert (
+        len(more.boxes) == len(sparse.boxes) + 2 and (more.states_at(added.image, added.label) == State.PARTIAL).all()
+    )
+    np.testing.assert_allclose(added.xyxy, deleted.xyxy[[0, 2]], atol=0.02)
+    assert len(apply(more, tmp_path / "decisions.json").boxes) == len(more.boxes)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"decision": "maybe"}, r"not a file of decisions.*decisions\[0\]"),
+        ({"decision": "reject"}, "accepts no box"),
+        ({"bbox": [1, 1, 0, 5]}, "no area"),
+        ({"file_name": "other.jpg", "image_id": "other"}, "other images"),
+        ({"category_name": "boat"}, "share no class"),
+    ],
+)
+def test_faulty_decisions_are_refused(scenes, tmp_path, change, message):
+    record = {"image_id": "train-000", "file_name": "train-000.jpg", "category_name": "car", "bbox": [1, 1, 5, 5]}
+    document = {"format_version": 1, "decisions": [record | {"decision": "accept"} | change]}
+    (tmp_path / "decisions.json").write_text(json.dumps(document))
+    with pytest.raises(InputError, match=message):
+        apply(scenes, tmp_path / "decisions.json", out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
