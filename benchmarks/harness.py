@@ -1,5 +1,6 @@
 """Timing and printing that the benchmarks share."""
 
+import argparse
 import json
 import time
 
@@ -13,6 +14,22 @@ def best_times(*jobs, repeat=3):
             job()
             taken.append(time.perf_counter() - start)
     return [min(taken) for taken in times]
+
+
+def torch_options(description):
+    """Return the options of a benchmark that runs a network, with its device. A GPU always compiles."""
+    import torch
+
+    from sparsebox.ops.hardware import choose_device
+
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--compile", action="store_true", help="compile on a CPU too")
+    parser.add_argument("--only", default="", help="only the cases with this text in their names")
+    options = parser.parse_args(namespace=argparse.Namespace(device=choose_device()))
+    options.compile |= options.device.type == "cuda"
+    torch.backends.cudnn.benchmark = True
+    return options
 
 
 def row(case, ours, peer, peer_name, **details):

@@ -1,44 +1,73 @@
-"""A Faster R-CNN FPN training step beside tuned torchvision: `python benchmarks/train.py [--json] [--compile]`.
+"""Training beside tuned torchvision: `python benchmarks/train.py [--json] [--compile] [--only TEXT]`.
 
-Both have the same ResNet, frozen layers, image size, anchors, proposal and sample counts, precision and optimiser, and
-run in channels-last. Weights and boxes are random, and the batch is already on the device. On a GPU, or with
-`--compile`, both are compiled: all of ours, and the parts of torchvision's that have fixed shapes.
+Both have the same backbone, frozen layers, image sizes, anchors, proposal and sample counts, precision and optimiser,
+and run in channels-last. On a GPU, or with `--compile`, both are compiled as far as their shapes allow.
 """
 
-import argparse
+import itertools
+import tempfile
+import time
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
 
+import numpy as np
+import peer
 import torch
-from harness import best_times, report, row
-from torchvision.models.detection import FasterRCNN
-from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
+from harness import best_times, report, row, torch_options
+from photos import photos
+from torchvision.io import decode_image
 
+from sparsebox import train
+from sparsebox.console import quiet
 from sparsebox.data import Classes
-from sparsebox.ops.hardware import autocast, choose_device, choose_precision
+from sparsebox.distributed.group import cores
+from sparsebox.ops.hardware import choose_precision
+from sparsebox.ops.memory import reused_memory
 from sparsebox.sampling import PartAware, Targets
 from sparsebox.sampling.matching import BOXES_AT_ONCE
-from sparsebox.training import Batch
+from sparsebox.training import Batch, DetectionDataset, DetectionLoader
 from sparsebox.training.learner import Learner, build_detector
 from sparsebox.training.settings import Settings
 
-# Backbone, batch size, height, width and classes.
-CASES = {
-    "cuda": [("resnet50", 16, 800, 1344, 500), ("resnet50", 2, 800, 1344, 500)],
-    "cpu": [("resnet18", 4, 384, 512, 20), ("resnet50", 2, 384, 512, 500)],
+# Whether it is a target, then backbone, batch size, height, width, classes and the most boxes in an image.
+STEPS = {
+    "cuda": [
+        (True, "resnet50", 16, 800, 1344, 500, 15),
+        (True, "resnet50", 2, 800, 1344, 500, 15),
+        (False, "seresnext50_32x4d", 16, 800, 1344, 500, 15),
+        (False, "resnet50", 16, 800, 1344, 1200, 15),
+        (False, "resnet50", 16, 800, 1344, 500, 500),
+    ],
+    "cpu": [
+        (True, "resnet18", 4, 384, 512, 500, 15),
+        (True, "resnet18", 2, 384, 512, 500, 15),
+        (False, "seresnext50_32x4d", 2, 384, 512, 500, 15),
+        (False, "resnet18", 2, 384, 512, 1200, 15),
+        (False, "resnet18", 2, 384, 512, 500, 500),
+    ],
+}
+# On a CPU, the paper's scale jitter at the size of the cases above.
+FILES = {
+    "cuda": Settings("resnet50.a1_in1k", batch_size=16, steps=300),
+    "cpu": Settings("resnet18.a1_in1k", long_edge=640, train_short_edge=(312, 507), batch_size=4, steps=16),
 }
 LEARNING_RATE = 1e-5
 
 
-def random_batch(images, height, width, classes, device):
-    extent = torch.tensor([width, height])
-    corner = torch.rand(images, BOXES_AT_ONCE, 2) * 0.6 * extent
-    boxes = torch.cat([corner, corner + (0.03 + 0.37 * torch.rand_like(corner) ** 2) * extent], -1)
-    real = torch.arange(BOXES_AT_ONCE) < torch.randint(1, 16, (images, 1))
+def random_batch(images, height, width, classes, most, device):
+    """Images have 1 to `most` boxes, or all `most` if that is a crowd. They are smaller the more there are."""
+    extent, length = torch.tensor([width, height]), -(-most // BOXES_AT_ONCE) * BOXES_AT_ONCE
+    corner, largest = torch.rand(images, length, 2) * 0.6 * extent, 0.37 * (15 / most) ** 0.5
+    boxes = torch.cat([corner, corner + (0.03 + largest * torch.rand_like(corner) ** 2) * extent], -1)
+    real = torch.arange(length) < torch.randint(1 if most < 100 else most, most + 1, (images, 1))
     labels = torch.where(real, torch.randint(classes, real.shape), -1)
     states = torch.zeros(images, classes, dtype=torch.uint8)
     targets = Targets(boxes * real[..., None], labels, states, torch.zeros_like(real), states.clone())
     pixels = torch.randint(256, (images, height, width, 3), dtype=torch.uint8, device=device).permute(0, 3, 1, 2)
     sizes = torch.tensor([[height, width]] * images, dtype=torch.float32, device=device)
-    return Batch(pixels, sizes, targets.to(device), torch.arange(images))
+    seeds = torch.randint(2**32, (images, 2), device=device)
+    return Batch(pixels, sizes, targets.to(device), torch.arange(images), seeds, {})
 
 
 def calm(network):
@@ -46,77 +75,123 @@ def calm(network):
     for name, tensor in network.state_dict().items():
         if name.endswith(("bn2.weight", "bn3.weight")):
             tensor.fill_(0.2)
+    return network
 
 
-def our_step(backbone, classes, batch, compiling):
-    settings = Settings(backbone=backbone, learning_rate=LEARNING_RATE)
-    detector = build_detector(settings, Classes.named(map(str, range(classes))), load_weights=False)
-    calm(detector)
-    rule = PartAware(torch.rand(classes, classes, device=batch.images.device) < 0.05)
-    learner = Learner(detector, settings, {"part-aware": rule}, "inductor" if compiling else None)
-    return lambda: learner.step(batch, 0, 1)
+def our_step(settings, batch, compiling, rules=None):
+    classes = batch.targets.states.shape[1]
+    detector = calm(build_detector(settings, Classes.named(map(str, range(classes))), load_weights=False))
+    if rules is None:
+        rules = {"part-aware": PartAware(torch.rand(classes, classes, device=batch.images.device) < 0.05)}
+    return partial(Learner(detector, settings, rules, "inductor" if compiling else None).step, batch, 0, 1)
 
 
-def peer_step(backbone, classes, batch, compiling):
-    device, (height, width) = batch.images.device, batch.images.shape[2:]
-    body = resnet_fpn_backbone(backbone_name=backbone, weights=None, trainable_layers=3)
-    model = FasterRCNN(body, classes + 1, min_size=height, max_size=width)
-    calm(model)
-    model.to(device, memory_format=torch.channels_last).train()
-    # Its own batching would hand the backbone a channels-first tensor.
-    model.backbone.register_forward_pre_hook(lambda _, x: x[0].contiguous(memory_format=torch.channels_last))
-    if compiling:
-        model.backbone.compile()
-        model.rpn.head.compile()
+def peer_stepper(model, device):
     trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.SGD(trainable, LEARNING_RATE, momentum=0.9, weight_decay=1e-4, fused=True)
-    images = list(batch.images / 255)
-    targets = [
-        {"boxes": boxes[labels >= 0], "labels": labels[labels >= 0] + 1}
-        for boxes, labels in zip(batch.targets.boxes, batch.targets.labels, strict=True)
-    ]
-
-    def step():
-        with autocast(device, choose_precision(device)):
-            loss = sum(model(images, targets).values())
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-
-    return step
+    return peer.stepper(model, torch.optim.SGD(trainable, LEARNING_RATE, 0.9, weight_decay=1e-4, fused=True), device)
 
 
-def compare(device, compiling, backbone, images, height, width, classes):
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    batch = random_batch(images, height, width, classes, device)
-    count = 10 if device.type == "cuda" else 1
+def peer_step(settings, batch, compiling):
+    device = batch.images.device
+    model = calm(peer.detector(settings, batch.targets.states.shape[1], device, compiling))
+    return partial(peer_stepper(model, device), *peer.as_lists(batch))
 
-    def repeated(step):
-        def job():
-            for _ in range(count):
-                step()
+
+def warmed(step, device):
+    """Return a job of some steps, their number, the first job's seconds and, on a GPU, the GiB that a job adds."""
+    count, module = 10 if device.type == "cuda" else 1, torch.get_device_module(device)
+
+    def job():
+        for _ in range(count):
+            step()
+        module.synchronize()
+
+    (first,) = best_times(job, repeat=1)
+    if device.type != "cuda":
+        job()  # The second step still touches fresh memory.
+        return job, count, round(first, 1), None
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    job()
+    return job, count, round(first, 1), round((torch.cuda.max_memory_allocated() - before) / 2**30, 2)
+
+
+def one_step(device, compiling, backbone, images, height, width, classes, boxes):
+    """Random weights and boxes, with the batch already on the device."""
+    batch = random_batch(images, height, width, classes, boxes, device)
+    settings = Settings(backbone, short_edge=height, long_edge=width, batch_size=images, learning_rate=LEARNING_RATE)
+    made = [warmed(make(settings, batch, compiling), device) for make in (our_step, peer_step)]
+    jobs, counts, first_seconds, gib = zip(*made, strict=True)
+    ours, theirs = (seconds / counts[0] for seconds in best_times(*jobs, repeat=3))
+    return ours, theirs, {"first_seconds": first_seconds, "step_gib": gib}
+
+
+class PeerFiles(torch.utils.data.Dataset):
+    """Decodes and flips. The model itself draws a size and resizes, on its device."""
+
+    def __init__(self, dataset):
+        self.dataset = dataset
+
+    def __getitem__(self, index):
+        image, own = decode_image(self.dataset.path(index), "RGB"), self.dataset.boxes_of(index)
+        boxes = torch.tensor(own.xyxy, dtype=torch.float32)
+        if torch.rand(()) < 0.5:
+            image, boxes[:, [0, 2]] = image.flip(2), image.shape[2] - boxes[:, [2, 0]]
+        return image, {"boxes": boxes, "labels": torch.tensor(own.label).long() + 1}
+
+
+def transposed(pairs):
+    return tuple(map(list, zip(*pairs, strict=True)))
+
+
+def from_files(device, compiling):
+    """The whole of `train`, with building and saving, beside the peer's bare loop. Both start from ImageNet weights."""
+    settings = replace(FILES[device.type], learning_rate=LEARNING_RATE, compile=str(compiling), validations=0)
+    on_gpu, count = device.type == "cuda", settings.batch_size * min(settings.steps, 40)
+    with tempfile.TemporaryDirectory() as name, quiet():
+        dataset, runs = photos(Path(name, "images"), count), (Path(name, str(n)) for n in itertools.count())
+        low, high = settings.train_short_edge
+        model = peer.detector(settings, 5, device, compiling, True, min_size=tuple(range(low, high + 1)))
+        # As in torchvision's recipe, a batch holds images of like shape.
+        by_shape = np.argsort(dataset.images.size[:, 0] / dataset.images.size[:, 1]).reshape(-1, settings.batch_size)
+        order = list(itertools.islice(itertools.cycle(by_shape.tolist()), settings.steps))
+        workers = {"num_workers": min(cores() - 1, 12), "pin_memory": True} if on_gpu else {}
+        loader = torch.utils.data.DataLoader(PeerFiles(dataset), batch_sampler=order, collate_fn=transposed, **workers)
+        step = peer_stepper(model, device)
+
+        def theirs():
+            for images, targets in loader:
+                step(images, targets)
             torch.get_device_module(device).synchronize()
 
-        job()  # warms up, and compiles
-        return job
+        times = best_times(lambda: train(dataset, next(runs), **asdict(settings)), theirs, repeat=1 + compiling)
+        loading = DetectionLoader(DetectionDataset(dataset), 16, canvases=4)
+        start = time.perf_counter()
+        rate = sum(len(batch.images) for batch in loading) / (time.perf_counter() - start)
+    return *times, {"steps": settings.steps, "paper_sized_images_per_loader_second": round(rate)}
 
-    jobs = [repeated(make(backbone, classes, batch, compiling)) for make in (our_step, peer_step)]
-    ours, peer = (seconds / count for seconds in best_times(*jobs, repeat=5))
-    case = f"training step, {backbone}, {images} x {height} x {width}, {classes} classes"
-    precision = str(choose_precision(device)).removeprefix("torch.")
-    return row(case, ours, peer, "torchvision", device=device.type, precision=precision, compiled=compiling)
+
+def cases(device):
+    for target, *case in STEPS[device.type]:
+        name = "training step, {}, {} x {} x {}, {} classes, up to {} boxes".format(*case)
+        yield target * "target: " + name, lambda compiling, case=case: one_step(device, compiling, *case)
+    yield f"target: train from JPEG files, {FILES[device.type].backbone}", partial(from_files, device)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true")
-    parser.add_argument("--compile", action="store_true", help="compile on a CPU too")
-    arguments = parser.parse_args()
-    device = choose_device()
-    torch.backends.cudnn.benchmark = True
-    compiling = arguments.compile or device.type == "cuda"
-    report((compare(device, compiling, *case) for case in CASES[device.type]), arguments.json)
+    options = torch_options(__doc__)
+    setting = {"precision": str(choose_precision(options.device)), "compiled": options.compile}
+
+    def rows():
+        for name, measure in cases(options.device):
+            if options.only in name:
+                torch.manual_seed(0)
+                torch.compiler.reset()
+                ours, theirs, details = measure(options.compile)
+                yield row(name, ours, theirs, "torchvision", device=options.device.type, **setting, **details)
+
+    with reused_memory(options.device):  # `train` does this, and the peer gets it too
+        report(rows(), options.json)
 
 
 if __name__ == "__main__":

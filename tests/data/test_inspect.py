@@ -106,7 +106,11 @@ def test_output_ends_with_a_train_command_that_carries_the_options(cli, tmp_path
 def test_advice_fits_the_kind_of_gap_and_never_trains_on_test():
     data = plain_dataset({"1.jpg": ["a"], "2.jpg": ["a"]}, splits={"train": [0], "test": [1]})
     merged = merge([data, plain_dataset({"3.jpg": ["b"]})])
-    for dataset, words in ((data, "--incomplete"), (sparsify(data, 0.5), "allows for that"), (merged, "out of the loss")):
+    for dataset, words in (
+        (data, "--incomplete"),
+        (sparsify(data, 0.5), "allows for that"),
+        (merged, "out of the loss"),
+    ):
         assert words in inspect(dataset)["train"]["notes"][0]
     assert "--split" not in inspect(data, split="test")["train"]["command"]
     unusual = replace(data, splits={"test": np.array([0]), "day": np.array([1])})

@@ -14,6 +14,7 @@ from sparsebox.data.images import read_image
 from sparsebox.distributed import group
 from sparsebox.errors import InputError, listing
 from sparsebox.inference.model import MIN_SCORE, Model, Prepared
+from sparsebox.ops.memory import reused_memory
 
 _READ_AHEAD = 32
 _CONFIDENT = 0.3
@@ -57,7 +58,7 @@ def _detect_in(rows: range, model: Model, dataset: Dataset, min_score: float, ma
     limit = max_detections or model.detector.architecture.max_detections
     found, sizes, crowded = [ScoredBoxes.empty()], dataset.images.size.copy(), []
     failures: list[str] = []
-    with progress() as bar:
+    with progress() as bar, reused_memory(model.device):
         results = model.stream(_prepared(rows, model, dataset, failures), min_score, max_detections)
         for image, result in bar.track(results, len(rows), description="Predicting"):
             sizes[image] = result.size

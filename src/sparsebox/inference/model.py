@@ -18,7 +18,8 @@ from sparsebox.files import PathLike
 from sparsebox.inference.model_file import read_model
 from sparsebox.inference.pixels import padded_sizes, resize, scaled_sizes, stack
 from sparsebox.models import Detector
-from sparsebox.ops.hardware import autocast, choose_device, choose_precision, memory_advice
+from sparsebox.ops.hardware import autocast, choose_device, choose_precision
+from sparsebox.ops.memory import memory_advice
 
 MIN_SCORE = 0.001  # low, because average precision counts the weak detections too
 

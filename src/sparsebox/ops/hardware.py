@@ -1,7 +1,5 @@
 """Choosing the device, the precision and the kernels from the hardware."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -9,7 +7,7 @@ from types import ModuleType
 import torch
 
 from sparsebox.console import log
-from sparsebox.errors import InputError, TrainingError, unknown
+from sparsebox.errors import InputError, unknown
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -46,18 +44,6 @@ def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
     mixed = precision != torch.float32
     # The cache would hand a weight that was cast without a gradient to a later use that needs one.
     return torch.autocast(device.type, precision if mixed else None, enabled=mixed, cache_enabled=False)
-
-
-@contextmanager
-def memory_advice(remedy: str) -> Iterator[None]:
-    """Turn running out of memory into an error that says what to change."""
-    try:
-        yield
-    except (MemoryError, RuntimeError) as error:
-        on_gpu = isinstance(error, torch.OutOfMemoryError) or "CUDA error: out of memory" in str(error)
-        if not (on_gpu or isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error)):
-            raise
-        raise TrainingError(f"The {'GPU' if on_gpu else 'machine'} is out of memory. {remedy}") from None
 
 
 @cache

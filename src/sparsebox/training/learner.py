@@ -45,7 +45,7 @@ class Learner:
         self.detector, self.settings, self.backend = detector.place(self.device).train(), settings, backend
         self.sampling = Sampling(settings.train_proposals, settings.anchors, settings.rois, rules)
         self.parameters = [parameter for parameter in detector.parameters() if parameter.requires_grad]
-        self.optimizer = _optimizer(self.parameters, settings)
+        self.optimizer = build_optimizer(self.parameters, settings)
         self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == torch.float16)
         self.together = None
         if group.size() > 1:
@@ -112,7 +112,8 @@ def _summed(figures: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
     return {name: reduce(torch.add, (own[name] for own in figures)) for name in figures[0]}
 
 
-def _optimizer(parameters: list[torch.nn.Parameter], settings: Settings) -> torch.optim.Optimizer:
+def build_optimizer(parameters: list[torch.nn.Parameter], settings: Settings) -> torch.optim.Optimizer:
+    """Return the optimiser. AdamW spares biases and norms its decay; the paper's SGD does not."""
     if settings.optimizer == "sgd":
         return torch.optim.SGD(parameters, momentum=settings.momentum, weight_decay=settings.weight_decay, fused=True)
     groups: list[dict[str, Any]] = [

@@ -19,7 +19,8 @@ from sparsebox.distributed.launch import launch
 from sparsebox.errors import InputError
 from sparsebox.files import PathLike, locked, refuse_existing
 from sparsebox.ops.compilation import can_compile
-from sparsebox.ops.hardware import choose_device, memory_advice
+from sparsebox.ops.hardware import choose_device
+from sparsebox.ops.memory import memory_advice, reused_memory
 from sparsebox.run_files import PSEUDO_LABELS
 from sparsebox.sampling.matching import BOXES_AT_ONCE
 from sparsebox.training.coach import Coach
@@ -134,8 +135,11 @@ def _complete(run: Run, examples: DetectionDataset, settings: Settings, held_out
             learner.load_state_dict(state["learner"])
             log.info(f"Resuming after step {state['journal']['step']:,}.")
         journal = Journal(None if group.rank() else run.folder, steps, state.get("journal"))
-        remedy = f"Add --resume --set accumulate={2 * settings.accumulate}, which takes each batch in smaller pieces."
-        with closing(journal), memory_advice(f"{remedy} If those are single images, lower train_short_edge."):
+        remedy = (
+            f"Add --resume --set accumulate={2 * settings.accumulate}, which takes each batch in smaller pieces. "
+            "If those are single images, lower train_short_edge."
+        )
+        with closing(journal), memory_advice(remedy), reused_memory(learner.device):
             fit(learner, loader, dataset, validation, coach, run, journal)
         group.first(lambda: run.finish(learner.detector))
     log.info(f"{journal.summary()} The model is {run.model}")
