@@ -1,6 +1,7 @@
 """What happens to a run when its process, its images or its memory fail."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -12,13 +13,15 @@ import torch
 import yaml
 from safetensors.torch import load_file
 
-from sparsebox import InputError, TrainingError, train
+from sparsebox import InputError, TrainingError, convert, sparsify, train
 from sparsebox.data.convert import save
 from sparsebox.models import Detector
 from sparsebox.training import DetectionDataset, DetectionLoader
-from sparsebox.training.learner import Learner, build_detector
+from sparsebox.training.learner import Learner, build_detector, build_optimizer
+from sparsebox.training.run import Run
 from sparsebox.training.settings import resolve
 from tests.toy import TINY
+from tests.training.hooks import before_step, crash
 
 # Forks a run for each moment in turn, and kills it there. Each resumes what the one before left.
 KILLER = """
@@ -36,9 +39,9 @@ def die_in(owner, name, call, before=lambda *_: None):
         return function(*arguments, **options)
     setattr(owner, name, wrapped)
 
-def half(state, file):
-    file.write(b"PK half a checkpoint")
-    file.flush()
+def half(path, content):
+    with path.open("wb") as file:
+        file.write(content[: len(content) // 2])
 
 torch.set_num_threads(1)
 torch.optim.SGD([torch.zeros(1)])  # imports what every run would
@@ -47,9 +50,9 @@ for out, moment in [
     ("broken", (pathlib.Path, "write_text", 2)),  # while the folder is made
     ("broken", (Learner, "step", 1)),  # before the first checkpoint
     ("broken", (Learner, "step", 3)),  # in the middle of an epoch
-    ("broken", (torch, "save", 2, half)),  # in the middle of a checkpoint
+    ("broken", (pathlib.Path, "write_bytes", 2, half)),  # in the middle of a checkpoint
     ("broken", (os, "fsync", 2)),  # with a checkpoint written, but not in its place
-    ("broken", (pathlib.Path, "write_bytes", 1)),  # while the model is written
+    ("broken", (sparsebox.inference.model_file, "save", 1)),  # while the model is written
     ("broken", None),
 ]:
     if not (child := os.fork()):
@@ -119,6 +122,71 @@ def test_running_out_of_memory_names_the_setting_that_helps(scenes, tmp_path, mo
         return forward(self, images, *rest)
 
     monkeypatch.setattr(Detector, "forward", small_card)
-    with pytest.raises(TrainingError, match=f"The {place} is out of memory. Add --resume --set accumulate=2"):
+    with pytest.raises(TrainingError, match=f"The {place} is out of memory. Continue with --set accumulate=2"):
         train(scenes, tmp_path / "run", **TINY)
     assert (train(scenes, tmp_path / "run", resume=True, accumulate=2) / "model.safetensors").exists()
+
+
+def test_a_full_disk_is_a_plain_error_and_leaves_the_last_checkpoint_whole(scenes, tmp_path, monkeypatch):
+    resource = pytest.importorskip("resource")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    before_step(monkeypatch, 2, lambda _: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, usual[1])))
+    try:
+        with pytest.raises(OSError, match="File too large"):
+            train(scenes, tmp_path / "run", checkpoint_minutes=0, **TINY)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert Run(tmp_path / "run").restore()["journal"]["step"] == 2
+    assert not list((tmp_path / "run").glob(".partial*"))
+
+
+@pytest.mark.parametrize("fault", ["emptied", "removed", "relabelled"])
+def test_a_yolo_run_resumes_after_an_image_is_lost_but_not_with_other_labels(scenes, tmp_path, monkeypatch, fault):
+    convert(scenes, "yolo", tmp_path / "data", copy_images=True)
+    before_step(monkeypatch, 2, crash)
+    with pytest.raises(SystemError):
+        train(tmp_path / "data", tmp_path / "run", checkpoint_minutes=0, **TINY | {"steps": 12})
+    image = next((tmp_path / "data").rglob("train-004.jpg"))
+    image.unlink() if fault == "removed" else image.write_bytes(b"")
+    if fault == "relabelled":
+        next((tmp_path / "data").rglob("train-005.txt")).write_text("")
+        with pytest.raises(InputError):
+            train(tmp_path / "data", tmp_path / "run", resume=True)
+        return
+    run = train(tmp_path / "data", tmp_path / "run", resume=True)
+    assert "train-004.jpg" in (run / "log.jsonl").read_text() and not Run(run).labels.exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs to know who sent a signal")
+def test_sigterm_to_the_whole_job_saves_although_the_loader_workers_get_it_too(scenes, tmp_path):
+    save(scenes, tmp_path / "data")
+    code = f"""
+import os, signal, sparsebox
+from sparsebox.training.learner import Learner
+step = Learner.step
+Learner.step = lambda self, batch, at, steps: (at == 2 and os.killpg(0, signal.SIGTERM)) or step(self, batch, at, steps)
+sparsebox.train("data", "run", **{TINY | {"steps": 30, "workers": 1}})
+"""
+    command = [sys.executable, "-c", code]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, start_new_session=True, timeout=200)
+    assert "Stopped after step 3" in result.stderr and "worker" not in result.stderr
+    assert Run(tmp_path / "run").restore()["journal"]["step"] == 3
+
+
+def test_a_signal_in_the_last_step_of_a_teacher_stops_the_whole_run(scenes, tmp_path, monkeypatch):
+    before_step(monkeypatch, 3, lambda _: os.kill(os.getpid(), signal.SIGTERM))
+    with pytest.raises(KeyboardInterrupt):
+        train(sparsify(scenes, 0.5), tmp_path / "run", method="pseudo-label", pseudo_threshold=0.5, **TINY)
+    assert [path.parent.name for path in tmp_path.rglob("model.safetensors")] == ["teacher"]
+
+
+def test_sgd_survives_an_overflow_in_its_first_step():
+    weight, scaler = torch.nn.Parameter(torch.ones(4096)), torch.GradScaler("cpu")
+    torch.full((4096,), 1e30)  # leaves such numbers in free memory
+    optimizer = build_optimizer([weight], resolve(None, {"preset": "paper-coco", "weight_decay": 0}))
+    for factor in (torch.inf, 0):
+        optimizer.zero_grad()
+        scaler.scale((weight * factor).sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    assert weight.eq(1).all()

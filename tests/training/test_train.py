@@ -13,10 +13,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from sparsebox import InputError, TrainingError, load_model, sparsify, train
 from sparsebox.data import Boxes
 from sparsebox.data.convert import save
-from sparsebox.training.learner import Learner
 from sparsebox.training.run import Run
 from sparsebox.training.validation import validation_images
 from tests.toy import TINY
+from tests.training.hooks import before_step, crash
 
 
 def weights(run):
@@ -25,22 +25,6 @@ def weights(run):
 
 def entries(run):
     return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
-
-
-def before_step(monkeypatch, number, action):
-    """Call `action(learner)` once, before a step."""
-    step, pending = Learner.step, [action]
-
-    def wrapped(self, batch, index, steps):
-        if index == number and pending:
-            pending.pop()(self)
-        return step(self, batch, index, steps)
-
-    monkeypatch.setattr(Learner, "step", wrapped)
-
-
-def crash(learner):
-    raise SystemError
 
 
 def test_a_run_keeps_its_settings_logs_and_provenance(run):
@@ -83,18 +67,6 @@ def test_a_resumed_run_equals_an_unbroken_one(scenes, tmp_path, monkeypatch, opt
     resumed = train(scenes, tmp_path / "broken", resume=True)
     torch.testing.assert_close(weights(resumed), weights(whole), atol=0, rtol=0)
     assert entries(resumed) == entries(whole)
-
-
-def test_a_failed_checkpoint_leaves_the_last_one_whole(scenes, tmp_path, monkeypatch):
-    def full_disk(state, file):
-        file.write(b"half")
-        raise OSError(28, "No space left on device")
-
-    before_step(monkeypatch, 2, lambda _: monkeypatch.setattr(torch, "save", full_disk))
-    with pytest.raises(OSError, match="No space"):
-        train(scenes, tmp_path / "run", checkpoint_minutes=0, **TINY)
-    assert Run(tmp_path / "run").restore()["journal"]["step"] == 2
-    assert not list((tmp_path / "run").glob(".partial*"))
 
 
 def test_an_earlier_run_is_never_changed(scenes, run):

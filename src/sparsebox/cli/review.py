@@ -25,6 +25,11 @@ def missing(
     page: Annotated[Path | None, typer.Option(metavar="FILE", help="The review page. Default: beside --out.")] = None,
     count: Annotated[int, typer.Option(metavar="N", help="Candidates on the page; 0 for no page.")] = 500,
     device: Device = "auto",
+    format: Annotated[str | None, typer.Option(metavar="NAME", help="The format of a file of detections.")] = None,
+    model_names: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The class list that the numbers in that file refer to.")
+    ] = None,
+    trust_ids: Annotated[bool, typer.Option("--trust-ids", help="Go on even if its ids seem to be wrong.")] = False,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
@@ -35,6 +40,7 @@ def missing(
     from sparsebox.review.missing import missing
 
     options: dict[str, Any] = {"min_score": min_score, "iou": iou, "page": page, "count": count, "device": device}
+    options |= {"format": format, "model_names": model_names, "trust_ids": trust_ids}
     result = missing(run, data, out, split=split, **options, **reading)
     if as_json:
         print_json(result.to_json())

@@ -53,5 +53,24 @@ def follow_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def leave_stopping_to_parent() -> None:
+    """In a loader worker, ignore the Ctrl-C or SIGTERM that a whole job gets, since the parent needs it to save.
+
+    The parent's own SIGTERM still ends it. Only some systems, Linux among them, say who sent a signal.
+    """
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if not hasattr(signal, "sigwaitinfo"):
+        return
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    signal.signal(signal.SIGTERM, lambda *_: None)  # for a thread that some library started earlier
+
+    def watch() -> None:
+        while signal.sigwaitinfo([signal.SIGTERM]).si_pid != os.getppid():
+            pass
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def _may_handle() -> bool:
     return threading.current_thread() is threading.main_thread()

@@ -1,5 +1,7 @@
 """Detections in a dataset's own terms, for uses other than scoring."""
 
+from typing import Any
+
 from sparsebox.data import Dataset, Detections
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.run import evaluate
@@ -7,14 +9,14 @@ from sparsebox.evaluation.scores import Scores
 from sparsebox.files import PathLike
 
 
-def matched(dataset: Dataset, detections: Detections | PathLike) -> Scores:
-    """Match detections to all images of a dataset at IoU 0.5."""
-    return evaluate(dataset, detections, protocol="coco", iou=0.5, split="all")
+def matched(dataset: Dataset, detections: Detections | PathLike, iou: float = 0.5, **options: Any) -> Scores:
+    """Match detections to all images of a dataset. The options are `evaluate`'s."""
+    return evaluate(dataset, detections, protocol="coco", iou=iou, split="all", **options)
 
 
-def aligned(dataset: Dataset, detections: Detections | PathLike) -> ScoredBoxes:
+def aligned(dataset: Dataset, detections: Detections | PathLike, **options: Any) -> ScoredBoxes:
     """Return detections under the dataset's indices. They are paired, and refused, as in scoring."""
-    found = matched(dataset, detections).matches.found
+    found = matched(dataset, detections, **options).matches.found
     return found[found.label >= 0]
 
 

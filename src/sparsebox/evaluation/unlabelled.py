@@ -10,10 +10,9 @@ from enum import IntEnum
 import numpy as np
 
 from sparsebox.boxes import NEAR_IOU, aiou, iou
-from sparsebox.data import Boxes, Dataset, Detections, State
+from sparsebox.data import Boxes, State
 from sparsebox.data.detections import ScoredBoxes
-from sparsebox.evaluation.found import matched
-from sparsebox.files import PathLike
+from sparsebox.evaluation.scores import Scores
 
 SAME_IOU = 0.7  # with a box or a better detection of another class: the same object
 INSIDE = 0.8  # within a box of its own class: a piece of that object
@@ -54,11 +53,9 @@ class Judged:
         return shares
 
 
-def judge(
-    dataset: Dataset, detections: Detections | PathLike, min_score: float, *, near: float = NEAR_IOU, trust: bool = True
-) -> Judged:
-    """Judge the detections from `min_score` up. Without `trust`, no class counts as verified."""
-    matches = matched(dataset, detections).matches
+def judge(scores: Scores, min_score: float, *, near: float = NEAR_IOU, trust: bool = True) -> Judged:
+    """Judge `matched` detections from `min_score` up. Without `trust`, no class counts as verified."""
+    matches = scores.matches
     kept, truth = matches.score >= min_score, matches.truth
     found, hit = matches.found[matches.row[kept]], (matches.hit[kept] & 1).astype(bool)
     verdict = np.full(len(found), Verdict.OPEN, np.uint8)

@@ -12,10 +12,10 @@ from sparsebox.data.results import write_detections
 from sparsebox.distributed.interrupts import follow_parent
 from sparsebox.errors import InputError, TrainingError
 from sparsebox.training import DetectionDataset
+from sparsebox.training.procedure import train_stage
 from sparsebox.training.run import Run
 from sparsebox.training.settings import Settings
 from sparsebox.training.stages import detections_of, hold_out
-from sparsebox.training.train import train_stage
 
 
 @dataclass(frozen=True)

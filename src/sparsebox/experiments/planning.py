@@ -19,11 +19,12 @@ from sparsebox.data.sparsify import sparsify
 from sparsebox.errors import InputError
 from sparsebox.experiments.grid import Grid
 from sparsebox.experiments.jobs import Job
+from sparsebox.run_files import MODEL
 from sparsebox.training import DetectionDataset
 from sparsebox.training.methods import with_parts
+from sparsebox.training.procedure import check_method
 from sparsebox.training.run import summary
 from sparsebox.training.settings import MACHINE_SETTINGS, Settings
-from sparsebox.training.train import check_method
 
 ALL_LABELS = "all labels"
 
@@ -51,6 +52,9 @@ class Plan:
         # Defaults are left out, so that a setting which a later release adds does not rename the runs.
         usual = asdict(Settings()) | {name: getattr(settings, name) for name in MACHINE_SETTINGS}
         decisive = {name: value for name, value in asdict(settings).items() if value != usual[name]}
+        decisive |= {
+            name: _content(Path(decisive[name])) for name in ("weights", "teacher") if _is_path(decisive.get(name))
+        }
         kind = "calibration" if held_out else settings.method.replace(",", "+")
         run = self.folder / "runs" / f"{kind}-seed{settings.seed}-{_digest([data.name, decisive])}"
         needs = {}
@@ -104,6 +108,18 @@ def _stored(dataset: Dataset, folder: Path, name: str) -> Path:
     if not path.exists():
         save(dataset, path)
     return path
+
+
+def _is_path(setting: str | None) -> bool:
+    return setting not in (None, "imagenet", "random") and Path(str(setting)).exists()
+
+
+def _content(path: Path) -> str:
+    """Return a digest of a file, a run's model, or a folder of detections."""
+    path, digest = path / MODEL if (path / MODEL).exists() else path, hashlib.sha256()
+    for file in filter(Path.is_file, [path, *sorted(path.rglob("*"))]):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()
 
 
 def _digest(value: Any) -> str:

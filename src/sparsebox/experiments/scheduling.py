@@ -10,7 +10,7 @@ from pathlib import Path
 from sparsebox.console import log
 from sparsebox.distributed import group
 from sparsebox.distributed.interrupts import stop_requests
-from sparsebox.errors import TrainingError
+from sparsebox.errors import InputError, TrainingError
 from sparsebox.experiments.jobs import Job
 
 
@@ -50,7 +50,7 @@ def do_jobs(jobs: Sequence[Job], devices: Sequence[str], logs: Path) -> dict[Pat
         try:
             replace(job, settings=replace(job.settings, device=devices[0])).do()
             queue.finish(job)
-        except TrainingError as error:
+        except (InputError, TrainingError) as error:
             queue.finish(job, str(error))
     return queue.failures
 

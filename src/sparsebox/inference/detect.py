@@ -17,6 +17,7 @@ from sparsebox.inference.model import MIN_SCORE, Model, Prepared
 from sparsebox.ops.memory import reused_memory
 
 _READ_AHEAD = 32
+_JOIN_EVERY = 4096  # images, since a table for each takes more memory than its rows
 _CONFIDENT = 0.3
 
 
@@ -56,16 +57,20 @@ def detect(
 
 def _detect_in(rows: range, model: Model, dataset: Dataset, min_score: float, max_detections: int | None) -> _Share:
     limit = max_detections or model.detector.architecture.max_detections
-    found, sizes, crowded = [ScoredBoxes.empty()], dataset.images.size.copy(), []
+    joined, sizes, crowded = [ScoredBoxes.empty()], dataset.images.size.copy(), []
+    found: list[ScoredBoxes] = []
     failures: list[str] = []
     with progress() as bar, reused_memory(model.device):
         results = model.stream(_prepared(rows, model, dataset, failures), min_score, max_detections)
         for image, result in bar.track(results, len(rows), description="Predicting"):
             sizes[image] = result.size
             found.append(ScoredBoxes(np.full(len(result), image), result.labels, result.boxes, result.scores))
+            if len(found) == _JOIN_EVERY:
+                joined.append(ScoredBoxes.concat(found))
+                found.clear()
             if len(result) == limit and result.scores[-1] > _CONFIDENT:
                 crowded.append(dataset.path(image).name)
-    return _Share(ScoredBoxes.concat(found), sizes[rows], failures, crowded)
+    return _Share(ScoredBoxes.concat(joined + found), sizes[rows], failures, crowded)
 
 
 def _prepared(rows: range, model: Model, dataset: Dataset, failures: list[str]) -> Iterator[tuple[int, Prepared]]:

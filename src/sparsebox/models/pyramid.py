@@ -70,7 +70,7 @@ class Grid(NamedTuple):
     neighbours: Tensor
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def grid(height: int, width: int, scales: tuple[float, ...], ratios: tuple[float, ...], device: torch.device) -> Grid:
     """Return the grid for one size. It is cached, so a step copies no constants to the device."""
     shapes = level_shapes(height, width)

@@ -44,6 +44,9 @@ def memory_advice(remedy: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
+        if "DataLoader worker (pid" in str(error) or "shared memory" in str(error):
+            cause = " ".join(str(error).split())[:150]
+            raise TrainingError(f"A loader process failed ({cause}). If memory ran out, lower `workers`.") from None
         on_gpu = isinstance(error, torch.OutOfMemoryError) or "CUDA error: out of memory" in str(error)
         if not (on_gpu or isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error)):
             raise

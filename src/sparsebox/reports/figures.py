@@ -74,7 +74,7 @@ def figure(
         return save_pictures(painter.dataset, rows, map(painter.picture, rows.tolist()), out)
     if kind == "pseudo-labels":
         dataset = with_sizes(whole.select(whole.training_rows(split)))
-        found = aligned(dataset, _pseudo_labels_file(paths[0]))
+        found = aligned(dataset, _pseudo_labels_file(paths[0]), trust_ids=True)
         rows = choose_images(dataset, classes, ids, count, seed, np.unique(found.image))
         return save_pictures(dataset, rows, _with_pseudo_labels(dataset, rows, found), out)
 

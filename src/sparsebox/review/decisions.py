@@ -19,6 +19,7 @@ from sparsebox.evaluation.found import matched
 from sparsebox.files import PathLike, check_version, read_text, refuse_existing
 
 FORMAT, FORMAT_VERSION = "sparsebox-review", 1
+_SAME_BOX_IOU = 0.95
 
 
 class _Decision(msgspec.Struct):
@@ -61,7 +62,7 @@ def apply(
     if not accepted:
         raise InputError(f"{decisions} accepts no box, so there is nothing to add.")
     dataset = with_sizes(load(data, **reading))
-    scores = matched(dataset, _detections(accepted))
+    scores = matched(dataset, _detections(accepted), _SAME_BOX_IOU)
     if any(scores.skipped.values()):
         lacking = " and ".join(kind for kind, count in scores.skipped.items() if count)
         raise InputError(f"{decisions} has {lacking} that this data lacks. Give the data that `missing` was run on.")

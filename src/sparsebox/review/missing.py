@@ -14,7 +14,7 @@ from sparsebox.data.load import Data, Reading, load
 from sparsebox.data.results import check_output, write_detections
 from sparsebox.data.sizes import with_sizes
 from sparsebox.errors import InputError
-from sparsebox.evaluation.found import named
+from sparsebox.evaluation.found import matched, named
 from sparsebox.evaluation.scores import plain
 from sparsebox.evaluation.unlabelled import Verdict, judge
 from sparsebox.files import PathLike, refuse_existing
@@ -59,6 +59,9 @@ def missing(
     page: PathLike | None = None,
     count: int = 500,
     device: str = "auto",
+    format: str | None = None,
+    model_names: PathLike | None = None,
+    trust_ids: bool = False,
     **reading: Unpack[Reading],
 ) -> Missing:
     """Rank the detections that no label explains, whatever the state of their class.
@@ -71,12 +74,13 @@ def missing(
         iou: A detection that overlaps a box of its class by more than this is that object.
         page: A new review page. By default it lies beside `out`, if the images are at hand.
         count: How many candidates the page shows; 0 for no page.
+        format, model_names, trust_ids: For a file of detections, as in `evaluate`.
     """
     if not (0 <= min_score <= 1 and 0 <= iou < 1 and count >= 0):
         raise InputError("--min-score and --iou are between 0 and 1, and --count is at least 0.")
-    wanted = Path(page) if page else Path(out).with_suffix(".html") if out else None
     if out is not None:
         check_output(out, None)
+    wanted = Path(page) if page else Path(out).with_suffix(".html") if out else None
     if wanted and count:
         refuse_existing(wanted)
     whole = load(data, **reading)
@@ -87,7 +91,9 @@ def missing(
 
         run = predict(run, dataset, min_score=lowest, device=device)
 
-    judged = judge(dataset, run, lowest, near=iou, trust=False)
+    of_file = {"format": format, "model_names": model_names or reading.get("names"), "trust_ids": trust_ids}
+    scores = matched(dataset, run, max(iou, 0.5), box_format=reading.get("box_format"), **of_file)
+    judged = judge(scores, lowest, near=iou, trust=False)
     found = judged.found[judged.verdict == Verdict.OPEN]
     found = found[np.argsort(-found.score, kind="stable")]
     kept, rejected = found[found.score >= min_score], found.score[found.score < min_score]

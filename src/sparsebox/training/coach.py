@@ -14,7 +14,9 @@ import torch
 from sparsebox.console import log
 from sparsebox.data import Boxes, Detections
 from sparsebox.data.detections import ScoredBoxes
+from sparsebox.distributed import group
 from sparsebox.errors import listing
+from sparsebox.evaluation.found import matched
 from sparsebox.evaluation.unlabelled import MIN_HITS, Judged, Verdict, judge
 from sparsebox.sampling import Propensity, Rule
 from sparsebox.training.examples import DetectionDataset
@@ -49,18 +51,23 @@ class Coach:
 
     def review(self, detections: Detections) -> dict[str, Any]:
         """Learn from the model's detections in the training images, and return the figures to log."""
-        judged, names = judge(self.dataset, detections, REVIEW_SCORE), self.dataset.classes.names
+        self._teach(*group.first(lambda: self._lessons(detections)))
+        shares = {self.dataset.classes.names[k]: float(self.shares[k]) for k in np.flatnonzero(self.sparse)}
+        words = listing(f"{name} {share:.0%}" for name, share in shares.items())
+        log.info(
+            f"Review: {len(self.boxes):,} unlabelled objects join the labels." + bool(words) * f" Labelled: {words}."
+        )
+        return {"new_boxes": len(self.boxes), "labelled": shares}
+
+    def _lessons(self, detections: Detections) -> tuple[np.ndarray, Boxes]:
+        judged = judge(matched(self.dataset, detections), REVIEW_SCORE)
         found = judged.found
         # A source that never boxes a class says nothing of how well the others box it.
         elsewhere = self.federated[self.dataset.images.source[found.image], found.label]
         verdict = np.where(elsewhere & (judged.verdict == Verdict.OPEN), Verdict.VOID, judged.verdict)
         shares = replace(judged, verdict=verdict).labelled_shares().clip(min=LOWEST_SHARE)
         sure = sure_objects(judged) if self.settings.auto_boxes else ScoredBoxes.empty()
-        self._teach(np.where(self.sparse & (shares > 0), shares, self.shares), Boxes(sure.image, sure.label, sure.xyxy))
-        estimates = {names[label]: float(self.shares[label]) for label in np.flatnonzero(self.sparse)}
-        words = listing(f"{name} {share:.0%}" for name, share in estimates.items())
-        log.info(f"Review: {len(sure):,} unlabelled objects join the labels." + bool(words) * f" Labelled: {words}.")
-        return {"new_boxes": len(sure), "labelled": estimates}
+        return np.where(self.sparse & (shares > 0), shares, self.shares), Boxes(sure.image, sure.label, sure.xyxy)
 
     def state_dict(self) -> dict[str, Any]:
         """Return what a resumed run needs."""

@@ -115,7 +115,11 @@ def _summed(figures: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
 def build_optimizer(parameters: list[torch.nn.Parameter], settings: Settings) -> torch.optim.Optimizer:
     """Return the optimiser. AdamW spares biases and norms its decay; the paper's SGD does not."""
     if settings.optimizer == "sgd":
-        return torch.optim.SGD(parameters, momentum=settings.momentum, weight_decay=settings.weight_decay, fused=True)
+        sgd = torch.optim.SGD(parameters, momentum=settings.momentum, weight_decay=settings.weight_decay, fused=True)
+        # It would fill these in its first step, which float16's scaler may skip, and then use them unfilled.
+        for parameter in parameters if settings.momentum else ():
+            sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        return sgd
     groups: list[dict[str, Any]] = [
         {"params": [parameter for parameter in parameters if parameter.ndim > 1]},
         {"params": [parameter for parameter in parameters if parameter.ndim <= 1], "weight_decay": 0.0},

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
 from sparsebox.data import Dataset
+from sparsebox.distributed.interrupts import leave_stopping_to_parent
 from sparsebox.errors import InputError
 from sparsebox.inference.pixels import stack
 from sparsebox.sampling import Extra, Targets
@@ -135,6 +137,12 @@ class _Batches(torch.utils.data.Dataset[Batch | InputError]):
         images, sizes = stack([example.image.permute(1, 2, 0).numpy() for example in examples], order.canvas)
         indices = torch.from_numpy(order.images[places])
         return Batch(images, sizes, targets_of(examples, self.box_step), indices, torch.tensor(seeds), unreadable)
+
+
+def start_worker(_: int) -> None:
+    """Prepare a loader process for a run that saves before it stops. Its siblings use the other cores."""
+    leave_stopping_to_parent()
+    cv2.setNumThreads(0)
 
 
 def targets_of(examples: list[Example], step: int = 1) -> Targets:

@@ -44,8 +44,11 @@ def fit(
     coach: Coach | None,
     run: Run,
     journal: Journal,
-) -> None:
-    """Train from the journal's step to its last, with reports, reviews, validation and checkpoints on the way."""
+) -> bool:
+    """Train from the journal's step to its last, with reports, reviews, validation and checkpoints on the way.
+
+    Returns whether a signal asked to stop when it was too late to matter to this run.
+    """
     settings, first, steps = learner.settings, journal.step, journal.steps
     validations = min(settings.validations, -(-steps // len(loader.plan)))
     milestones = {round(steps * (number + 1) / validations) for number in range(validations)} | {steps}
@@ -56,9 +59,17 @@ def fit(
     unread: list[_Step] = []
     began = saved = time.monotonic()
 
+    def batches() -> Iterator[Batch]:
+        """Review after the checkpoint, and load no batch ahead of the changes that a review makes."""
+        for start, end in pairwise([first, *sorted(step for step in {*reviews, steps} if step > first)]):
+            if coach and start in reviews:
+                journal.reviewed(coach.review(_detect(learner, dataset, REVIEW_SCORE)))
+            loader.seek(start, end)
+            yield from loader
+
     with progress() as bar, stop_requests() as stop:
         task = bar.add_task("Training", total=steps, completed=first)
-        for step, batch in enumerate(_batches(loader, first, {*reviews, steps}), first + 1):
+        for step, batch in enumerate(batches(), first + 1):
             unread.append(_Step(batch.indices.tolist(), batch.unreadable, *learner.step(batch, step - 1, steps)))
             bar.advance(task)
             reporting = step % report_every == 0 or step in milestones or step in reviews
@@ -78,8 +89,6 @@ def fit(
                 journal.report(settings.learning_rate_at(step - 1, steps), left)
             if saving and not learner.is_finite():
                 raise DivergedError(f"The weights are not finite after {_names(dataset, images)}. {_REMEDY}")
-            if coach and step in reviews:
-                journal.reviewed(coach.review(_detect(learner, dataset, REVIEW_SCORE)))
             try:
                 if step in milestones and validation is not None:
                     _validate(learner, validation, journal)
@@ -95,18 +104,14 @@ def fit(
             if stopping:
                 log.warning(f"Stopped after step {step:,}. Continue with the same command and --resume.")
                 raise KeyboardInterrupt
-
-
-def _batches(loader: DetectionLoader, start: int, stops: set[int]) -> Iterator[Batch]:
-    """Begin a new pass at each stop, so that no batch is loaded ahead of a change to the examples."""
-    for span in pairwise([start, *sorted(stop for stop in stops if stop > start)]):
-        loader.seek(*span)
-        yield from loader
+        return any(group.everyone(stop.is_set()))
 
 
 def _detect(learner: Learner, dataset: Dataset, min_score: float = MIN_SCORE) -> Detections:
     learner.share_buffers()
+    tuning, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False  # too many shapes to repay it
     detections = detect(Model(learner.detector.eval(), learner.settings.precision), dataset, min_score)
+    torch.backends.cudnn.benchmark = tuning
     learner.detector.train()
     return detections
 

@@ -1,11 +1,13 @@
 """The folder of a run: its settings, its provenance and its checkpoint."""
 
 import hashlib
+import io
 import json
 import pickle
 import platform
+import shutil
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ import torch
 from sparsebox import __version__
 from sparsebox.console import printable
 from sparsebox.data import Dataset
+from sparsebox.data.convert import save
 from sparsebox.errors import InputError
 from sparsebox.files import atomic, check_version, new_folder, read_text
 from sparsebox.inference.model_file import write_model
@@ -35,6 +38,7 @@ class Run:
         self.record = folder / RECORD
         self.checkpoint = folder / "checkpoint.pt"
         self.images = folder / "images.txt"
+        self.labels = folder / "checkpoint-labels"
 
     def create(self, settings: Settings, dataset: Dataset) -> None:
         """Make the folder of a new run, whole or not at all."""
@@ -47,6 +51,7 @@ class Run:
         with new_folder(self.folder) as draft:
             (draft / self.settings.name).write_text(settings.as_yaml(), encoding="utf-8")
             (draft / self.images.name).write_text("\n".join([*_image_lines(dataset), ""]), encoding="utf-8")
+            save(replace(dataset, splits={}), draft / self.labels.name)
             (draft / self.record.name).write_text(json.dumps(record, indent=2), encoding="utf-8")
 
     def has_seen(self, dataset: Dataset) -> bool:
@@ -57,6 +62,10 @@ class Run:
         """Return the settings that the run began with."""
         self._saved_data()
         return resolve(self.settings, {})
+
+    def fits(self, dataset: Dataset) -> bool:
+        """Return whether the run began with this data."""
+        return summary(dataset).items() <= self._saved_data().items()
 
     def check_same(self, settings: Settings, dataset: Dataset) -> None:
         """Refuse to resume with other settings or data, and name the differences."""
@@ -69,13 +78,16 @@ class Run:
 
     def save(self, state: dict[str, Any]) -> None:
         """Write a checkpoint."""
-        with atomic(self.checkpoint) as draft, draft.open("wb") as file:
-            torch.save(state, file)
+        content = io.BytesIO()  # Writing to a file itself, torch would hide a full disk behind an error of its own.
+        torch.save(state, content)
+        with atomic(self.checkpoint) as draft:
+            draft.write_bytes(content.getbuffer())
 
     def finish(self, detector: Detector) -> None:
         """Write the model in the checkpoint's place."""
         write_model(detector, self.model)
         self.checkpoint.unlink()
+        shutil.rmtree(self.labels, ignore_errors=True)
 
     def restore(self) -> dict[str, Any] | None:
         """Read the checkpoint, if there is one yet. It holds only tensors and plain values."""

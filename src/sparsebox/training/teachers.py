@@ -62,7 +62,16 @@ def check_teacher(dataset: Dataset, settings: Settings) -> None:
         teacher = Path(settings.teacher)
         if not teacher.exists():
             raise InputError(f"The teacher {teacher} does not exist. Give a finished run or a detections file.")
-        _found_by(teacher, dataset.select(np.arange(1)) if is_run(teacher) else dataset, settings)
+        if is_run(teacher):
+            _found_by(teacher, dataset.select(np.arange(1)), settings)
+            return
+        try:
+            aligned(dataset, teacher)
+        except InputError as error:
+            advice = (
+                "A teacher's file takes no options: `sparsebox.read_detections` and `write_detections` convert one."
+            )
+            raise InputError(f"{error} {advice}") from None
 
 
 def filter_pseudo_labels(dataset: Dataset, found: ScoredBoxes, thresholds: np.ndarray) -> ScoredBoxes:
@@ -91,7 +100,7 @@ def _make_pseudo_labels(dataset: Dataset, settings: Settings, folder: Path, stag
 
 
 def _read_pseudo_labels(dataset: Dataset, folder: Path) -> Boxes:
-    found = aligned(dataset, folder / PSEUDO_LABELS)
+    found = aligned(dataset, folder / PSEUDO_LABELS, trust_ids=True)  # By design, none of them hits a box.
     sure = found.score >= _saved(folder, "positive", dataset)[found.label]
     counts = f"{len(found):,} in {len(np.unique(found.image)):,} images, {sure.sum():,} of them positive"
     log.info(f"Pseudo labels: {counts}. They are in {folder / PSEUDO_LABELS}")

@@ -1,0 +1,181 @@
+"""The course of a run: its checks, its teacher, its training and its model."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from sparsebox.console import log
+from sparsebox.data import Dataset, State
+from sparsebox.data.images import read_size
+from sparsebox.distributed import group
+from sparsebox.errors import InputError
+from sparsebox.files import locked
+from sparsebox.ops.compilation import can_compile
+from sparsebox.ops.hardware import choose_device
+from sparsebox.ops.memory import memory_advice, reused_memory
+from sparsebox.run_files import PSEUDO_LABELS
+from sparsebox.sampling.matching import BOXES_AT_ONCE
+from sparsebox.training.coach import Coach
+from sparsebox.training.examples import DetectionDataset
+from sparsebox.training.journal import Journal
+from sparsebox.training.learner import Learner, build_detector
+from sparsebox.training.loader import DetectionLoader, start_worker
+from sparsebox.training.loop import fit
+from sparsebox.training.methods import choose_rules, with_parts
+from sparsebox.training.run import Run
+from sparsebox.training.search import search_rate
+from sparsebox.training.settings import Settings
+from sparsebox.training.teachers import check_teacher, extra_boxes
+
+# Compiling takes minutes, which a run of fewer images would not win back.
+_IMAGES_TO_REPAY_COMPILING = 40_000
+
+
+def train_stage(dataset: Dataset, folder: Path, settings: Settings) -> None:
+    """Train on all of a dataset, without validation. A run that is in `folder` is continued, or kept if finished."""
+    complete(Run(folder), DetectionDataset(replace(dataset, splits={})), settings, lambda: None)
+
+
+def check_method(dataset: Dataset, settings: Settings) -> None:
+    """Refuse a method that cannot run on these examples, without training."""
+    _check_trainable(dataset)
+    choose_rules(dataset, settings, torch.device("cpu"))
+    check_teacher(dataset, settings)
+
+
+def complete(run: Run, examples: DetectionDataset, settings: Settings, held_out: Callable[[], Dataset | None]) -> None:
+    """Bring a run to its end. All that can be checked is checked before the first file is written."""
+    dataset, resuming = examples.data, group.first(run.record.exists)
+    _check_trainable(dataset)
+    settings = with_parts(dataset, settings)
+    with ExitStack() as stack:
+
+        def lock() -> None:
+            if not run.model.exists():
+                stack.enter_context(locked(run.folder))
+
+        if resuming:
+            run.check_same(settings, dataset)
+            group.first(lock)
+            if group.first(run.model.exists):
+                log.info(f"{run.folder} has finished already.")
+                return
+        validation = held_out() if settings.validations else None
+        if not resuming:
+            group.first(lambda: _check_files(dataset, validation))
+        if not group.first((run.folder / PSEUDO_LABELS).exists):
+            check_teacher(dataset, settings)
+        learner, loader, steps = _prepare(examples, settings, fresh=not group.first(run.checkpoint.exists))
+        if not resuming:
+            group.first(lambda: run.create(settings, dataset))
+            group.first(lock)
+        if not all(group.everyone(run.record.exists())):
+            raise InputError(f"Not every machine sees {run.folder}. Put --out on a file system that they share.")
+
+        if (extra := extra_boxes(dataset, settings, run.folder, train_stage)) is not None:
+            examples.teach(extra)
+        if settings.search_rates:
+            rate = search_rate(dataset, settings, run.folder, train_stage)
+            learner.settings = replace(learner.settings, learning_rate=rate)
+        _train(run, examples, validation, learner, loader, steps)
+
+
+def _train(
+    run: Run,
+    examples: DetectionDataset,
+    validation: Dataset | None,
+    learner: Learner,
+    loader: DetectionLoader,
+    steps: int,
+) -> None:
+    dataset, settings, coach = examples.data, learner.settings, None
+    if "auto" in settings.methods and dataset.state_counts()[:, : State.ABSENT].any():
+        coach = Coach(examples, loader, learner.sampling.rules, settings)
+    if state := run.restore():
+        learner.load_state_dict(state["learner"])
+        if coach:
+            coach.load_state_dict(state["coach"])
+        log.info(f"Resuming after step {state['journal']['step']:,}.")
+    journal = Journal(None if group.rank() else run.folder, steps, state["journal"] if state else None)
+    remedy = (
+        f"Continue with --set accumulate={2 * settings.accumulate} (for `train`, also --resume), which takes each "
+        "batch in smaller pieces. If those are single images, lower train_short_edge."
+    )
+    with closing(journal), memory_advice(remedy), reused_memory(learner.device):
+        stopping = fit(learner, loader, dataset, validation, coach, run, journal)
+    group.first(lambda: run.finish(learner.detector))
+    log.info(f"{journal.summary()} The model is {run.model}")
+    if stopping:
+        raise KeyboardInterrupt
+
+
+def _check_trainable(dataset: Dataset) -> None:
+    regions = dataset.boxes.crowd | dataset.boxes.ignore
+    if regions.all():
+        cause = f"all {len(regions):,} are flagged as crowds (`iscrowd`), groups or ignore regions"
+        cause = cause if len(regions) else "the training images have none"
+        raise InputError(f"No trainable boxes remain: {cause}. `sparsebox inspect` shows what was read.")
+
+
+def _check_files(*datasets: Dataset | None) -> None:
+    """Find a missing image before training rather than during it."""
+    for dataset in filter(None, datasets):
+        for path in map(dataset.path, range(len(dataset))):
+            if not path.is_file():
+                read_size(path)  # raises the usual message
+
+
+def _prepare(examples: DetectionDataset, settings: Settings, fresh: bool) -> tuple[Learner, DetectionLoader, int]:
+    """Return the learner, its batches and the number of steps."""
+    dataset, device = examples.data, choose_device(settings.device)
+    on_gpu = device.type == "cuda"
+    if device.index is not None:
+        if group.size() > 1:
+            raise InputError(f"All processes would share {device}. Leave out the device, and set CUDA_VISIBLE_DEVICES.")
+        torch.cuda.set_device(device)  # Pinning memory would otherwise open the first GPU too.
+    settings = _with_room_for(dataset, settings)
+    steps = settings.total_steps(-(-len(dataset) // settings.batch_size))
+    repays = on_gpu and steps * settings.batch_size / group.size() >= _IMAGES_TO_REPAY_COMPILING
+    compiling = (repays if settings.compile == "auto" else settings.compile == "true") and can_compile(device)
+    rules = choose_rules(dataset, settings, device)
+    learner = Learner(
+        build_detector(settings, dataset.classes, fresh), settings, rules, "inductor" if compiling else None
+    )
+    if on_gpu:
+        torch.backends.cudnn.benchmark = True
+    # On a CPU, decoding is a small share of a step, and workers would take cores from the network.
+    workers = min(group.cores() - 1, 12) if on_gpu else 0
+    loader = DetectionLoader(
+        examples,
+        settings.batch_size,
+        short_edge=settings.train_short_edge,
+        long_edge=settings.long_edge,
+        flip=settings.flip,
+        colour_jitter=settings.colour_jitter,
+        repeat_below=settings.repeat_below,
+        seed=settings.seed,
+        fill=True,
+        canvases=4 if compiling else 8,
+        box_step=BOXES_AT_ONCE if compiling else 1,
+        num_workers=workers if settings.workers is None else settings.workers,
+        pin_memory=on_gpu,
+        worker_init_fn=start_worker,
+        shard=(group.rank(), group.size()),
+        skip_unreadable=True,
+    )
+    empty = len(dataset) - len(np.unique(dataset.boxes.image))
+    log.info(f"Data: {len(dataset):,} images ({empty:,} without boxes), {len(dataset.boxes):,} boxes")
+    precision = str(learner.precision).removeprefix("torch.") + (", compiled" if compiling else "")
+    place = f"{group.size()} x {device}" if group.size() > 1 else device
+    log.info(f"Preset {settings.preset}: {steps:,} steps of {settings.batch_size} images on {place}, {precision}")
+    return learner, loader, steps
+
+
+def _with_room_for(dataset: Dataset, settings: Settings) -> Settings:
+    """Raise the limit on detections where images are crowded, so that it does not cut off real objects."""
+    crowded = int(np.percentile(np.bincount(dataset.boxes.image), 99))
+    return replace(settings, max_detections=max(settings.max_detections, min(2 * crowded, 10_000)))
