@@ -22,7 +22,7 @@ from sparsebox.ops.compilation import can_compile
 from sparsebox.ops.hardware import choose_device
 from sparsebox.ops.memory import reused_memory
 from sparsebox.training import DetectionDataset, DetectionLoader
-from sparsebox.training.learner import Learner, build_detector, build_optimizer
+from sparsebox.training.learner import Learner, build_detector, build_optimizer, set_rate
 from sparsebox.training.settings import resolve
 
 SCORINGS = 8
@@ -41,13 +41,12 @@ def ours(settings, classes, device, compiling):
 
 def theirs(settings, classes, device, compiling):
     model = peer.detector(settings, len(classes), device, compiling, True, box_score_thresh=MIN_SCORE)
-    optimizer = build_optimizer([own for own in model.parameters() if own.requires_grad], settings)
+    optimizer = build_optimizer(model, model.backbone.body, settings)
     learn, resize = peer.stepper(model, optimizer, device, settings.clip_norm), model.transform.resize
     model.transform.resize = lambda image, target: (image, target) if model.training else resize(image, target)
 
     def step(batch, at, steps):
-        for parameters in optimizer.param_groups:
-            parameters["lr"] = settings.learning_rate_at(at, steps)
+        set_rate(optimizer, settings.learning_rate_at(at, steps))
         learn(*peer.as_lists(batch))
 
     def detect(dataset):

@@ -5,7 +5,7 @@ protocol: coco
 alphas: [0.5]
 settings:
   preset: small
-  steps: 1000
+  steps: 800
   repeat_below: 0
 methods:
   baseline:

@@ -6,6 +6,6 @@ protocol: coco
 alphas: [0.5]
 settings:
   preset: small
-  steps: 1000
+  steps: 800
   repeat_below: 0  # as in the paper
 methods: [baseline, oracle-ignore, pseudo-label, soft-sampling, oracle-positive]

@@ -183,7 +183,11 @@ def test_a_signal_in_the_last_step_of_a_teacher_stops_the_whole_run(scenes, tmp_
 def test_sgd_survives_an_overflow_in_its_first_step():
     weight, scaler = torch.nn.Parameter(torch.ones(4096)), torch.GradScaler("cpu")
     torch.full((4096,), 1e30)  # leaves such numbers in free memory
-    optimizer = build_optimizer([weight], resolve(None, {"preset": "paper-coco", "weight_decay": 0}))
+    optimizer = build_optimizer(
+        torch.nn.ParameterList([weight]),
+        torch.nn.Identity(),
+        resolve(None, {"preset": "paper-coco", "weight_decay": 0}),
+    )
     for factor in (torch.inf, 0):
         optimizer.zero_grad()
         scaler.scale((weight * factor).sum()).backward()

@@ -1,8 +1,10 @@
 import math
 
 import pytest
+import torch
 
 from sparsebox import InputError
+from sparsebox.training.learner import build_optimizer, set_rate
 from sparsebox.training.presets import PRESETS
 from sparsebox.training.settings import resolve
 
@@ -76,3 +78,12 @@ def test_a_file_as_people_type_it(tmp_path):
 def test_bad_settings_are_explained(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         from_text(tmp_path, text)
+
+
+@pytest.mark.parametrize(("weights", "share"), [("imagenet", 0.1), ("random", 1)])
+def test_only_a_pretrained_backbone_learns_at_its_own_rate(weights, share):
+    network = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
+    optimizer = build_optimizer(network, network[0], resolve(None, {"preset": "small", "weights": weights}))
+    set_rate(optimizer, 2)
+    found = {own: (group["lr"], group["weight_decay"]) for group in optimizer.param_groups for own in group["params"]}
+    assert [found[own] for own in network.parameters()] == [(2 * share, 0.05), (2 * share, 0), (2, 0.05), (2, 0)]

@@ -33,7 +33,9 @@ def write_page(dataset: Dataset, found: ScoredBoxes, file: Path) -> Path | None:
             except InputError as error:
                 failures.append(error)
                 continue
-            items |= {row: _item(dataset, pixels, found[row : row + 1]) for row in np.flatnonzero(found.image == image)}
+            items |= {
+                int(row): _item(dataset, pixels, found[row : row + 1]) for row in np.flatnonzero(found.image == image)
+            }
     if failures:
         outcome = f"The review page lacks {len(failures):,} images" if items else "There is no review page"
         log.warning(f"{outcome}: {failures[0]}")

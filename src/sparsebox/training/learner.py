@@ -1,10 +1,11 @@
 """One optimisation step, and the state that it changes."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from functools import reduce
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import torch
@@ -45,7 +46,7 @@ class Learner:
         self.detector, self.settings, self.backend = detector.place(self.device).train(), settings, backend
         self.sampling = Sampling(settings.train_proposals, settings.anchors, settings.rois, rules)
         self.parameters = [parameter for parameter in detector.parameters() if parameter.requires_grad]
-        self.optimizer = build_optimizer(self.parameters, settings)
+        self.optimizer = build_optimizer(detector, detector.backbone, settings)
         self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == torch.float16)
         self.together = None
         if group.size() > 1:
@@ -58,8 +59,7 @@ class Learner:
 
         Returns its shares of the batch's losses and counts of loss terms, which stay on the device.
         """
-        for parameters in self.optimizer.param_groups:
-            parameters["lr"] = self.settings.learning_rate_at(step, steps)
+        set_rate(self.optimizer, self.settings.learning_rate_at(step, steps))
         pieces = min(self.settings.accumulate, len(batch.images))
         edges = [len(batch.images) * piece // pieces for piece in range(pieces + 1)]
         figures = []
@@ -112,16 +112,26 @@ def _summed(figures: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
     return {name: reduce(torch.add, (own[name] for own in figures)) for name in figures[0]}
 
 
-def build_optimizer(parameters: list[torch.nn.Parameter], settings: Settings) -> torch.optim.Optimizer:
-    """Return the optimiser. AdamW spares biases and norms its decay; the paper's SGD does not."""
-    if settings.optimizer == "sgd":
-        sgd = torch.optim.SGD(parameters, momentum=settings.momentum, weight_decay=settings.weight_decay, fused=True)
-        # It would fill these in its first step, which float16's scaler may skip, and then use them unfilled.
-        for parameter in parameters if settings.momentum else ():
-            sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
-        return sgd
-    groups: list[dict[str, Any]] = [
-        {"params": [parameter for parameter in parameters if parameter.ndim > 1]},
-        {"params": [parameter for parameter in parameters if parameter.ndim <= 1], "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, betas=(settings.momentum, 0.999), weight_decay=settings.weight_decay, fused=True)
+def build_optimizer(network: torch.nn.Module, backbone: torch.nn.Module, settings: Settings) -> torch.optim.Optimizer:
+    """Return the optimiser of a network. AdamW spares biases and norms its decay; the paper's SGD does not."""
+    pretrained = set() if settings.weights == "random" else set(backbone.parameters())
+    kinds = defaultdict(list)
+    for parameter in filter(lambda own: own.requires_grad, network.parameters()):
+        decays = parameter.ndim > 1 or settings.optimizer == "sgd"
+        kinds[settings.backbone_rate if parameter in pretrained else 1.0, settings.weight_decay * decays].append(
+            parameter
+        )
+    groups = [{"params": own, "share": share, "weight_decay": decay} for (share, decay), own in kinds.items()]
+    if settings.optimizer == "adamw":
+        return torch.optim.AdamW(groups, betas=(settings.momentum, 0.999), fused=True)
+    sgd = torch.optim.SGD(groups, momentum=settings.momentum, fused=True)
+    # It would fill these in its first step, which float16's scaler may skip, and then use them unfilled.
+    for parameter in chain(*kinds.values()) if settings.momentum else ():
+        sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return sgd
+
+
+def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
+    """Give each group of `build_optimizer` its share of a learning rate."""
+    for parameters in optimizer.param_groups:
+        parameters["lr"] = rate * parameters["share"]

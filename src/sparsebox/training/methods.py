@@ -86,7 +86,7 @@ def _explain(dataset: Dataset, rules: Mapping[str, Rule], sparse: list[str], set
         log.info("  Every class is verified in every image. If the labels have gaps, say so with --incomplete.")
         return
     if "federated" in rules:
-        names = listing(_names(dataset, left_out(dataset, rules).any(0)), 5)
+        names = listing(_names(dataset, left_out(dataset, rules).max(0)), 5)
         log.info(f"  Some images were never checked for {names}. There, these classes give no loss.")
     if sparse:
         log.info(f"  Only some {listing(sparse, 5)} are boxed, and nothing says where they are absent.")

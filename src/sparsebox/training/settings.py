@@ -61,6 +61,7 @@ class Settings(Architecture):
     steps: int | None = within(None, 1)
     optimizer: Literal["sgd", "adamw"] = "sgd"
     learning_rate: float | None = within(None, 0)
+    backbone_rate: float = within(1.0, 0, 100)
     momentum: float = within(0.9, 0, 0.999)
     weight_decay: float = within(1e-4, 0, 10)
     clip_norm: float | None = within(None, 1e-6)
