@@ -6,5 +6,7 @@ thin: [helmet, no-helmet, vest, no-vest]
 report: parts
 settings:
   preset: small
-  parts: {person: [helmet, no-helmet, vest, no-vest]}
-methods: [baseline, part-aware]
+methods:
+  baseline:
+  part-aware: {parts: {person: [helmet, no-helmet, vest, no-vest]}}
+  auto:

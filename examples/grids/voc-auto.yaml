@@ -9,4 +9,6 @@ settings:
   repeat_below: 0
 methods:
   baseline:
+  repeats: {method: auto, auto_propensity: false, auto_boxes: false}
+  repeats, propensity: {method: auto, auto_boxes: false}
   auto:

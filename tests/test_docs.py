@@ -1,0 +1,56 @@
+import re
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from sparsebox.data.convert import save
+from sparsebox.experiments.grid import Grid, read_grid
+from sparsebox.training.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def text(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", text(page), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text(page)):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text(target), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_setting_is_described():
+    manual = text("docs/training.md") + text("docs/methods.md")
+    assert not [spec.name for spec in fields(Settings) if f"`{spec.name}`" not in manual]
+    manual = text("docs/experiments.md") + text("docs/formats.md").replace("`--", "`").replace("-", "_")
+    assert not [spec.name for spec in fields(Grid) if f"`{spec.name}" not in manual]
+
+
+@pytest.mark.parametrize("page", ["docs/api.md", "docs/prediction.md"])
+def test_the_python_examples_run(page, scenes, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(scenes, "my-data")
+    Path("runs").mkdir()
+    Path("runs/first").symlink_to(run)
+    Image.open(scenes.path(0)).save("photo.jpg")
+    assert blocks(page, "python")
+    for code in blocks(page, "python"):
+        exec(code, {})
+
+
+def test_the_example_grids_are_valid(tmp_path):
+    (tmp_path / "grid.yaml").write_text(blocks("docs/experiments.md", "yaml")[0])
+    for file in [tmp_path / "grid.yaml", *(ROOT / "examples/grids").iterdir()]:
+        assert "baseline" in read_grid(file, {}).methods
