@@ -35,7 +35,11 @@ def intersection(a: Array, b: Array) -> Array:
 def iou(a: Array, b: Array) -> Array:
     """Return the intersection over union of each pair."""
     a, b = _wide(a), _wide(b)
-    shared = intersection(a, b)
+    return iou_from(intersection(a, b), a, b)
+
+
+def iou_from(shared: Array, a: Array, b: Array) -> Array:
+    """Return the IoU of boxes whose `intersection` is known."""
     return _share(shared, area(a)[..., :, None] + area(b)[..., None, :] - shared)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sparsebox.boxes import aiou, area, iou
+from sparsebox.boxes import aiou, area, intersection, iou, iou_from
 from sparsebox.ops.compilation import stage
 from sparsebox.sampling.targets import Extra, Targets, spread
 
@@ -86,12 +86,13 @@ def _match_anchors(
     covered: Tensor,
 ) -> tuple[Tensor, ...]:
     """Update each anchor's match with some more boxes."""
-    overlap = iou(boxes * ~regions[..., None], anchors)  # (B, M, A)
+    shared, regions = intersection(boxes, anchors), regions[..., None]  # (B, M, A)
+    overlap = iou_from(shared, boxes, anchors) * ~regions
     here, at = overlap.max(1)
     # Anchors that hold a small box whole tie for it, up to rounding.
     top = overlap.amax(2, keepdim=True) * (1 - 1e-4)
     closest = closest | (overlap > top).any(1)
-    covered = covered | _in_region(anchors, boxes, regions)
+    covered = covered | ((shared * regions).amax(1) > REGION_SHARE * area(anchors))
     return here.maximum(best), torch.where(here > best, place[at], which), closest, covered
 
 
