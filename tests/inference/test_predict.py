@@ -93,7 +93,7 @@ def test_reaching_the_limit_with_confident_detections_is_reported(run, scenes, c
     sure = load_model(run)
     sure.detector.head.logits.bias.fill_(5)
     assert len(predict(sure, [scenes.path(0)], max_detections=3)) == 3
-    assert "More than 3 confident detections in train-000.jpg" in caplog.text
+    assert "Confident detections were cut off in train-000.jpg" in caplog.text
 
 
 def test_the_commands_agree_with_validation(run, scenes, tmp_path, cli):

@@ -66,7 +66,7 @@ def test_a_file_as_people_type_it(tmp_path):
         ("batch_size: 0", "between 1 and 4096"),
         ("learning_rate: nan", "at least 0"),
         ("train_short_edge: [1, 2, 3]", "a list of 2 numbers"),
-        ("method: partaware", "one of auto, baseline, part-aware"),
+        ("method: partaware", "Did you mean 'part-aware'"),
         ("preset: tiny", "no preset 'tiny'"),
         ("- epochs", "name: value"),
         ("epochs: [", "not valid YAML"),

@@ -19,6 +19,7 @@ from tests.sampling.cases import plain_iou
 from tests.toy import TINY
 
 QUICK = TINY | {"steps": 2}
+MANY_PROPOSALS = QUICK | {"train_proposals": 1500, "rois": 512, "steps": 3}  # so that some lie on the deleted boxes
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +115,7 @@ def test_extra_boxes_follow_the_image_through_augmentation(scenes):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_only_the_oracles_can_see_deleted_boxes(sparse, tmp_path, method):
-    settings = QUICK | {"method": method, "parts": {"car": ["wheel"]}, "rois": 64, "train_proposals": 200, "steps": 3}
+    settings = MANY_PROPOSALS | {"method": method, "parts": {"car": ["wheel"]}}
     moved = replace(sparse, withheld=replace(sparse.withheld, xyxy=sparse.withheld.xyxy * 0 + [0, 0, 1, 1]))
     runs = [train(data, tmp_path / str(n), **settings) for n, data in enumerate([sparse, moved])]
     assert same_weights(*runs) != method.startswith("oracle")
@@ -143,11 +144,12 @@ def test_pseudo_labels_are_one_command_that_resumes_at_any_stage(sparse, tmp_pat
 
 def test_a_file_from_any_model_can_be_the_teacher(sparse, tmp_path):
     write_detections(named(perfect(sparse), sparse), tmp_path / "found.json")
-    run = train(sparse, tmp_path / "run", method="pseudo-label", teacher=tmp_path / "found.json", **QUICK)
+    run = train(sparse, tmp_path / "run", method="pseudo-label", teacher=tmp_path / "found.json", **MANY_PROPOSALS)
     assert not (run / "teacher").exists() and not (run / "calibration").exists()
     kept = aligned(sparse, run / "pseudo-labels.json")
     np.testing.assert_allclose(np.sort(kept.xyxy, 0), np.sort(sparse.withheld.xyxy, 0), atol=0.01)
-    assert same_weights(run, train(sparse, tmp_path / "oracle", method="oracle-ignore", **QUICK))
+    assert same_weights(run, train(sparse, tmp_path / "oracle", method="oracle-ignore", **MANY_PROPOSALS))
+    assert not same_weights(run, train(sparse, tmp_path / "baseline", method="baseline", **MANY_PROPOSALS))
 
 
 def test_thresholds_are_never_fitted_on_images_that_the_teacher_saw(scenes, sparse, run, tmp_path):

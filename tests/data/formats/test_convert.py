@@ -188,7 +188,15 @@ def test_pycocotools_reads_what_we_write(tmp_path):
     reference = COCO(tmp_path / "out/annotations/instances_default.json")
     assert reference.imgs[2] == {"id": 2, "file_name": "b.jpg", "width": 80, "height": 40}
     assert reference.imgToAnns[2] == [
-        {"id": 3, "image_id": 2, "category_id": 2, "bbox": [20, 10, 40, 20], "area": 800, "iscrowd": 0}
+        {
+            "id": 3,
+            "image_id": 2,
+            "category_id": 2,
+            "bbox": [20, 10, 40, 20],
+            "area": 800,
+            "iscrowd": 0,
+            "segmentation": [],
+        }
     ]
 
 
