@@ -7,5 +7,6 @@ report: parts
 settings:
   preset: small
   steps: 1000
+  backbone_rate: 1
   parts: {person: [head, hand, foot]}
 methods: [baseline, part-aware]
