@@ -70,7 +70,7 @@ def check_annotations(dataset: Dataset, per_class: np.ndarray, file: str, proble
     if unboxed := [names[k] for k in np.flatnonzero(~learned)]:
         message = f"There is no box of {listing(unboxed)}. For a model to learn them, `merge` with data that has some."
         problems.add("warning", "class-without-boxes", file, "", message)
-    if len(boxes) and (boxes.crowd | boxes.ignore).all():
+    if len(boxes) and boxes.regions.all():
         message = "Every box is flagged as a crowd or an ignore region, so none can be trained on. Check the flags."
         problems.add("warning", "only-crowds", file, "", message)
 

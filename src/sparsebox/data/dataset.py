@@ -135,6 +135,10 @@ class Dataset:
             counts[:, state] += (rest * (self._unstated == state)).sum(0)
         return counts
 
+    def gaps(self) -> np.ndarray:
+        """Return `(K,)` booleans: the classes that are unknown or partial in any image."""
+        return self.state_counts()[:, : State.ABSENT].sum(1) > 0
+
     def select(self, images: np.ndarray) -> "Dataset":
         """Return the images that a mask or distinct indices choose, with all that is known of them."""
         kept = np.arange(len(self))[images]

@@ -146,6 +146,11 @@ class Boxes(Table):
     area: np.ndarray = column(np.float64, np.nan)
     proposed: np.ndarray = column(bool, False)
 
+    @property
+    def regions(self) -> np.ndarray:
+        """Which boxes are crowds, groups or ignore regions, and so no single object."""
+        return self.crowd | self.ignore
+
 
 @dataclass(frozen=True, eq=False)
 class Labels(Table):

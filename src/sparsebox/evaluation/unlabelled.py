@@ -72,7 +72,7 @@ def judge(scores: Scores, min_score: float, *, near: float = NEAR_IOU, trust: bo
 def _in_image(found: ScoredBoxes, boxes: Boxes, kin: np.ndarray, near: float) -> np.ndarray:
     overlap, inside = iou(found.xyxy, boxes.xyxy), aiou(found.xyxy, boxes.xyxy)
     own, related = found.label[:, None] == boxes.label, kin[np.ix_(found.label, boxes.label)]
-    region = boxes.crowd | boxes.ignore | boxes.difficult
+    region = boxes.regions | boxes.difficult
     on_box = np.where(own, (overlap > near) | (inside > INSIDE), overlap > max(SAME_IOU, near))
     void = (on_box & (region | related)).any(1) | ((inside > 0.5) & (boxes.ignore | (boxes.crowd & own))).any(1)
     # Of several detections of one object, only the best can be that object.

@@ -27,7 +27,7 @@ def reported_classes(grid: Grid, cells: Sequence[Cell], truth: Dataset) -> list[
     names = list(grid.report)
     if names == ["parts"] and "parts" not in truth.classes.names:
         names = [name for cell in cells for row in cell.job.settings.parts.values() for name in row]
-    boxes = truth.boxes[~(truth.boxes.crowd | truth.boxes.ignore | truth.boxes.difficult)]
+    boxes = truth.boxes[~(truth.boxes.regions | truth.boxes.difficult)]
     boxed = np.unique(boxes.label)
     boxed = np.union1d(boxed, np.flatnonzero(truth.classes.ancestors[boxed].any(0)))
     if not (names := [name for name in dict.fromkeys(names) if truth.classes.index(name) in boxed]):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from sparsebox.console import quiet
-from sparsebox.data import Dataset, State
+from sparsebox.data import Dataset
 from sparsebox.data.parts_map import PartsMap, parts_matrix
 from sparsebox.errors import InputError, listing
 from sparsebox.inference.model import load_model
@@ -16,7 +16,7 @@ from sparsebox.run_files import is_run, run_folder
 from sparsebox.sampling.matching import sample_proposals
 from sparsebox.training import DetectionDataset
 from sparsebox.training.loader import targets_of
-from sparsebox.training.methods import choose_rules
+from sparsebox.training.methods import choose_rules, firing_images
 from sparsebox.training.run import Run
 from sparsebox.training.teachers import known_extra_boxes
 
@@ -50,12 +50,8 @@ class IgnoredProposals:
             return np.unique(self.extra.image)
         if "part-aware" not in self.rules:
             return None
-        matrix, boxes = parts_matrix(self.settings.parts, self.dataset.classes), self.dataset.boxes
-        found = []
-        for part in np.flatnonzero(matrix.any(0)):
-            images = np.unique(boxes.image[matrix[boxes.label, part]])
-            found.append(images[self.dataset.states_at(images, np.full_like(images, part)) < State.ABSENT])
-        return np.unique(np.concatenate(found))
+        matrix = parts_matrix(self.settings.parts, self.dataset.classes)
+        return np.unique(np.concatenate(list(firing_images(self.dataset, matrix))))
 
     def picture(self, image: int) -> np.ndarray:
         """Return the boxes, the sampled proposals, and those that ignore a class, coloured by what they ignore."""

@@ -90,7 +90,7 @@ class DetectionDataset(torch.utils.data.Dataset[Example]):
             torch.from_numpy(image.copy()).permute(2, 0, 1),
             *_tensors(boxes),
             torch.from_numpy(self._shown.states_of(index)),
-            torch.from_numpy(boxes.crowd | boxes.ignore),
+            torch.from_numpy(boxes.regions),
             torch.tensor(self.data.coverage[self.data.images.source[index]]),
             None if extra is None else Extra(*_tensors(extra), torch.from_numpy(~extra.ignore)),
         )

@@ -1,6 +1,6 @@
 """Each method as a choice of rules."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -72,8 +72,7 @@ def sparse_classes(dataset: Dataset, rules: Mapping[str, Rule]) -> np.ndarray:
     """Return `(K,)` booleans: the classes with gaps that the federated rule does not leave out."""
     sparse, federated = np.zeros(len(dataset.classes), bool), left_out(dataset, rules)
     for source in np.flatnonzero(~federated.all(1)):
-        counts = dataset.select(dataset.images.source == source).state_counts()
-        sparse |= counts[:, : State.ABSENT].any(1) & ~federated[source]
+        sparse |= dataset.select(dataset.images.source == source).gaps() & ~federated[source]
     return sparse
 
 
@@ -82,7 +81,7 @@ def _names(dataset: Dataset, chosen: np.ndarray) -> list[str]:
 
 
 def _explain(dataset: Dataset, rules: Mapping[str, Rule], sparse: list[str], settings: Settings) -> None:
-    if not dataset.state_counts()[:, : State.ABSENT].any():
+    if not dataset.gaps().any():
         log.info("  Every class is verified in every image. If the labels have gaps, say so with --incomplete.")
         return
     if "federated" in rules:
@@ -121,19 +120,21 @@ def _warn_without_negatives(dataset: Dataset) -> None:
         log.warning(f"No image is known to lack {listing(names)}, so federated training will find them too often.")
 
 
+def firing_images(dataset: Dataset, parts: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield, for each part, the images in which it is unverified and one of its subjects has a box."""
+    for part in np.flatnonzero(parts.any(0)):
+        images = np.unique(dataset.boxes.image[parts[dataset.boxes.label, part]])
+        yield images[dataset.states_at(images, np.full_like(images, part)) < State.ABSENT]
+
+
 def _check_fires(dataset: Dataset, parts: np.ndarray, settings: Settings) -> None:
     """Refuse a parts map under which Algorithm 1 would never ignore anything."""
     if not parts.any():
         raise InputError("The parts map can never fire: it names no part. Write lines like `person: [helmet]`.")
-    boxes, boxed = dataset.boxes, False
-    for subject in np.flatnonzero(parts.any(1)):
-        images = np.unique(boxes.image[boxes.label == subject])
-        boxed |= len(images) > 0
-        for part in np.flatnonzero(parts[subject]):
-            if (dataset.states_at(images, np.full_like(images, part)) < State.ABSENT).any():
-                return
+    if any(map(len, firing_images(dataset, parts))):
+        return
     subjects, names = listing(settings.parts), dict.fromkeys(name for row in settings.parts.values() for name in row)
-    if not boxed:
+    if not np.isin(dataset.boxes.label, np.flatnonzero(parts.any(1))).any():
         raise InputError(
             f"The parts map can never fire: no training image has a box of {subjects}. Check its subjects."
         )

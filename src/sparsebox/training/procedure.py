@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from sparsebox.console import log
-from sparsebox.data import Dataset, State
+from sparsebox.data import Dataset
 from sparsebox.data.images import read_size
 from sparsebox.distributed import group
 from sparsebox.errors import InputError
@@ -93,7 +93,7 @@ def _train(
     steps: int,
 ) -> None:
     dataset, settings, coach = examples.data, learner.settings, None
-    if "auto" in settings.methods and dataset.state_counts()[:, : State.ABSENT].any():
+    if "auto" in settings.methods and dataset.gaps().any():
         coach = Coach(examples, loader, learner.sampling.rules, settings)
     if state := run.restore():
         learner.load_state_dict(state["learner"])
@@ -114,7 +114,7 @@ def _train(
 
 
 def _check_trainable(dataset: Dataset) -> None:
-    regions = dataset.boxes.crowd | dataset.boxes.ignore
+    regions = dataset.boxes.regions
     if regions.all():
         cause = f"all {len(regions):,} are flagged as crowds (`iscrowd`), groups or ignore regions"
         cause = cause if len(regions) else "the training images have none"

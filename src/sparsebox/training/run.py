@@ -121,6 +121,6 @@ def summary(dataset: Dataset) -> dict[str, Any]:
     digest.update("\n".join(file.rpartition("/")[2] for file in dataset.images.file.to_pylist()).encode())
     for values in (dataset.images.size, dataset.images.source, dataset.coverage, *stated.columns().values()):
         digest.update(values.tobytes())
-    for values in (boxes.image, boxes.label, boxes.xyxy, boxes.crowd | boxes.ignore):
+    for values in (boxes.image, boxes.label, boxes.xyxy, boxes.regions):
         digest.update(values.tobytes())
     return {"images": len(dataset), "boxes": len(boxes), "checksum": digest.hexdigest()}

@@ -41,7 +41,7 @@ def known_extra_boxes(dataset: Dataset, settings: Settings, folder: Path) -> Box
     if "oracle-ignore" in settings.methods:
         return replace(dataset.withheld, ignore=np.ones(len(dataset.withheld), bool))
     if "oracle-positive" in settings.methods:
-        return replace(dataset.withheld, ignore=dataset.withheld.crowd | dataset.withheld.ignore)
+        return replace(dataset.withheld, ignore=dataset.withheld.regions)
     return None
 
 
@@ -53,7 +53,7 @@ def check_teacher(dataset: Dataset, settings: Settings) -> None:
         if settings.teacher:
             raise InputError("Only pseudo labels use a teacher. Add --method pseudo-label, or leave out --teacher.")
         return
-    if not dataset.state_counts()[:, : State.ABSENT].any():
+    if not dataset.gaps().any():
         raise InputError(
             "Pseudo labels can never fire: every class is verified in every training image. If the labels have gaps, "
             "say so with --incomplete or --partial."

@@ -25,7 +25,7 @@ def validation_images(whole: Dataset, given: Dataset | None, trained: Dataset) -
     if not fresh.all():
         log.warning(f"Left {(~fresh).sum():,} of {len(fresh):,} images out of validation, as they are trained on.")
     source = source.select(fresh)
-    if not (~source.boxes.crowd & ~source.boxes.ignore & ~source.boxes.difficult).any():
+    if not (~source.boxes.regions & ~source.boxes.difficult).any():
         log.info("No validation: no held-out image has a box to score.")
         return None
     return source

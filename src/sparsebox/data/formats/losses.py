@@ -49,7 +49,7 @@ def fitted(dataset: Dataset, capacity: Capacity) -> tuple[Dataset, list[str]]:
     dataset = replace(dataset, boxes=boxes)
     if not capacity.flags:
         # As an ordinary box, a crowd would teach one huge object. Without it, its class is not fully boxed.
-        regions = boxes.crowd | boxes.ignore
+        regions = boxes.regions
         partial = Labels(boxes.image, boxes.label, np.full(len(boxes), State.PARTIAL))[regions]
         dataset = replace(dataset, boxes=boxes[~regions], labels=Labels.concat([dataset.labels, partial]))
     return dataset, [*lost, *_other_losses(dataset, capacity)]

@@ -98,7 +98,7 @@ def _best_states(dataset: Dataset, origin: np.ndarray, home: np.ndarray, joined:
 def _united_boxes(dataset: Dataset, boxes: Boxes, origin: np.ndarray, home: np.ndarray, joined: np.ndarray) -> Boxes:
     """Move boxes to their picture's first image. An object that an earlier source boxes is not boxed again."""
     rows = np.flatnonzero(joined[boxes.image])
-    kinds = dataset.cells(home[boxes.image[rows]], boxes.label[rows]) * 2 + (boxes.crowd | boxes.ignore)[rows]
+    kinds = dataset.cells(home[boxes.image[rows]], boxes.label[rows]) * 2 + boxes.regions[rows]
     order = np.argsort(kinds, kind="stable")
     source, kept = origin[boxes.image], np.ones(len(boxes), bool)
     for group in np.split(rows[order], np.flatnonzero(np.diff(kinds[order])) + 1):
