@@ -10,8 +10,8 @@ from sparsebox.data.convert import save
 from tests.toy import TINY
 
 LAYERS = [
-    *("errors", "console", "files", "run_files", "typed", "boxes", "data", "evaluation", "ops", "distributed"),
-    *("sampling", "models", "inference", "training", "experiments", "reports", "review", "walkthrough"),
+    *("errors", "console", "files", "run_files", "typed", "boxes", "data", "evaluation", "reports"),
+    *("ops", "distributed", "sampling", "models", "inference", "training", "experiments", "review", "walkthrough"),
     *("cli", "__main__"),
 ]
 SOURCE = Path(sparsebox.__file__).parent

@@ -23,7 +23,7 @@ _HOMES = {
     "demo": "walkthrough.run",
     "evaluate": "evaluation",
     "fetch": "data.fetch",
-    "figure": "reports.figures",
+    "figure": "experiments.figures",
     "inspect": "data.inspect",
     "iou": "boxes",
     "load": "data.load",

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 MODEL, SETTINGS, RECORD, LOG = "model.safetensors", "settings.yaml", "run.json", "log.jsonl"
-PSEUDO_LABELS = "pseudo-labels.json"
+PSEUDO_LABELS, REPORT = "pseudo-labels.json", "report.html"
+# The validation images' labels as a dataset, and the finished model's detections in them. A run may have neither.
+VALIDATION_LABELS, VALIDATION_DETECTIONS = "validation-labels", "validation.json"
 
 
 def is_run(path: Path) -> bool:

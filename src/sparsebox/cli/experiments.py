@@ -116,7 +116,7 @@ def figure(
 
     Example: sparsebox figure models my-data runs/baseline runs/parts --split test --out pictures
     """
-    from sparsebox.reports.figures import figure
+    from sparsebox.experiments.figures import figure
 
     options: dict[str, Any] = {"split": split, "classes": classes, "parts": parts, "min_score": min_score, **reading}
     files = figure(kind, data, sources, out=out, protocol=protocol, ids=ids, count=count, seed=seed, **options)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 import numpy as np
 
@@ -71,6 +72,15 @@ class Classes:
             chosen[slice(None) if name == "all" and name not in self.positions else self.index(name)] = True
         return chosen
 
+    def select(self, kept: np.ndarray) -> "Classes":
+        """Return the classes that `(K,)` booleans mark. Each keeps those of its ancestors that remain."""
+        index = np.flatnonzero(kept).tolist()
+        columns: tuple[Any, ...] = self.names, self.ids, self.frequency
+        names, ids, frequency = (tuple(column[k] for k in index if column) for column in columns)
+        above = self.ancestors[np.ix_(index, index)]
+        parents = tuple(tuple(np.flatnonzero(row).tolist()) for row in above) if above.any() else ()
+        return Classes(names, ids, parents, frequency)
+
     def lookalikes(self) -> list[list[str]]:
         """Return the groups of names that differ only by case or spacing, as `Hard hat` and `hard_hat` do."""
         groups: dict[str, list[str]] = {}
@@ -98,3 +108,8 @@ class Classes:
                     f"Class {self.names[child]!r} lies deeper than {MAX_HIERARCHY_DEPTH} levels, the limit."
                 )
         return above
+
+    @property
+    def implied(self) -> np.ndarray:
+        """`(K, K)` booleans: row `c` marks `c` and its ancestors."""
+        return self.ancestors | np.eye(len(self), dtype=bool)

@@ -40,6 +40,11 @@ def relabelled(dataset: Dataset, classes: Classes, moved: np.ndarray) -> Dataset
     )
 
 
+def only(dataset: Dataset, kept: np.ndarray) -> Dataset:
+    """Return a dataset with the classes that `(K,)` booleans mark, and without the others."""
+    return relabelled(dataset, dataset.classes.select(kept), np.where(kept, kept.cumsum() - 1, -1))
+
+
 def _united_states(dataset: Dataset, members: np.ndarray, label: int) -> Labels:
     """Return the states of a class that is made of several: it is verified only where all of them are."""
     images = np.unique(dataset.stated.image[np.isin(dataset.stated.label, members)])

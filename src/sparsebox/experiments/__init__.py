@@ -1,1 +1,1 @@
-"""Grids of methods, alphas and seeds."""
+"""The paper's tables and figures."""

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsebox.data import Classes, Dataset
+from sparsebox.data import Dataset
 from sparsebox.data.load import Data, load
-from sparsebox.data.relabel import relabelled
+from sparsebox.data.relabel import only
 from sparsebox.data.sizes import with_sizes
 from sparsebox.errors import InputError, listing
 from sparsebox.experiments.grid import Grid
@@ -22,7 +22,7 @@ def material(data: Data, grid: Grid) -> tuple[Dataset, Dataset]:
         splits = f"only {listing(whole.splits)}" if whole.splits else "no splits"
         raise InputError(f"The data has {splits}, and no held-out boxes to score on. Make some with `sparsebox split`.")
     if grid.classes:
-        whole = _only(whole, whole.classes.mask(grid.classes))
+        whole = only(whole, whole.classes.mask(grid.classes))
         training = np.intersect1d(training, whole.boxes.image)
     trained, truth = replace(whole.select(training), splits={}), replace(whole.split(name), splits={})
     if not (fresh := unseen(truth, trained)).all():
@@ -33,13 +33,3 @@ def material(data: Data, grid: Grid) -> tuple[Dataset, Dataset]:
 def _scorable(whole: Dataset, name: str, training: np.ndarray) -> bool:
     rows = whole.splits.get(name, training)
     return bool(np.isin(whole.boxes.image, rows).any() and not np.isin(rows, training).any())
-
-
-def _only(dataset: Dataset, kept: np.ndarray) -> Dataset:
-    """Return the dataset without its other classes."""
-    classes, index = dataset.classes, np.flatnonzero(kept).tolist()
-    columns = classes.names, classes.ids, classes.frequency
-    names, ids, frequency = (tuple(column[k] for k in index if column) for column in columns)
-    above = classes.ancestors[np.ix_(index, index)]
-    parents = tuple(tuple(np.flatnonzero(row).tolist()) for row in above) if above.any() else ()
-    return relabelled(dataset, Classes(names, ids, parents, frequency), np.where(kept, kept.cumsum() - 1, -1))  # type: ignore[arg-type]

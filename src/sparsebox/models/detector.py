@@ -50,8 +50,7 @@ class Detector(nn.Module):
         self.pyramid = Pyramid(self.backbone.widths, channels)
         self.proposer = ProposalHead(channels, shapes)
         self.head = BoxHead(channels, architecture.head_width, len(classes))
-        implied = torch.from_numpy(classes.ancestors) | torch.eye(len(classes), dtype=torch.bool)
-        self.register_buffer("implied", implied, persistent=False)
+        self.register_buffer("implied", torch.from_numpy(classes.implied), persistent=False)
 
     def place(self, device: torch.device) -> "Detector":
         """Move to a device, in channels-last."""

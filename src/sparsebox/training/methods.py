@@ -52,7 +52,7 @@ def choose_rules(dataset: Dataset, settings: Settings, device: torch.device) -> 
     if "soft-sampling" in methods:
         rules["soft-sampling"] = SoftSampling()
     for teacher in methods.intersection(TEACHERS):
-        rules[teacher] = IgnoreExtra(ancestors | torch.eye(len(ancestors), dtype=torch.bool, device=device))
+        rules[teacher] = IgnoreExtra(torch.from_numpy(dataset.classes.implied).to(device))
 
     log.info(f"Method: {' and '.join(rules) or 'baseline'}" + (" (chosen by auto)" if auto else ""))
     if auto:
