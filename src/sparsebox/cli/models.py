@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sparsebox.cli.options import Data, Split, print_table, reads_data
+from sparsebox.cli.options import Data, Split, reads_data
 from sparsebox.errors import InputError
 from sparsebox.typed import spelled
 
@@ -38,24 +38,6 @@ def chosen_settings(more: list[str] | None, **flags: Any) -> dict[str, Any]:
     others = spelled({name: value for name, _, value in pairs})
     Settings.check_names(others)
     return others | {name: value for name, value in flags.items() if value is not None}
-
-
-@app.command()
-def demo(
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder. Default: sparsebox-demo.")] = None,
-) -> None:
-    """Train with and without part-aware sampling on generated scenes."""
-    from sparsebox.walkthrough.run import CONFIDENT, PART_NAMES, demo
-
-    result = demo(out)
-    rows = []
-    for method, scores in result.scores.items():
-        confident = scores.sweep(PART_NAMES, [CONFIDENT])[0]
-        figures = scores.ap50, scores.mean(PART_NAMES)["ap50"], confident["ap50"]
-        rows.append([method, *(f"{100 * figure:.1f}" for figure in figures)])
-    print("\nAP50 on fully labelled test scenes:")
-    print_table(["method", "all classes", "parts", f"parts, scores above {CONFIDENT}"], rows)
-    print("\nPictures:", *result.pictures, sep="\n  ")
 
 
 @app.command()
