@@ -3,17 +3,20 @@ from collections import OrderedDict
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torchvision.ops import FeaturePyramidNetwork, box_iou
+from torchvision.ops import FeaturePyramidNetwork, box_convert, box_iou, roi_align
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 from sparsebox.data import Classes
 from sparsebox.models import Architecture, Detector
 from sparsebox.models.detector import Sampling
+from sparsebox.models.head import pooling_taps
 from sparsebox.models.proposals import ProposalHead
 from sparsebox.models.pyramid import Pyramid, as_rows, grid, level_shapes
+from sparsebox.ops import gather
 from sparsebox.ops.compilation import compiled
 from sparsebox.ops.hardware import autocast
 from sparsebox.sampling import Federated, PartAware
+from sparsebox.training.settings import resolve
 from tests.sampling.cases import random_targets, targets_of
 
 CPU = torch.device("cpu")
@@ -156,3 +159,25 @@ def test_detections_are_sorted_inside_their_images_and_suppressed_by_class(detec
     assert (boxes >= 0).all() and (boxes[1, :, 2] <= 70).all() and (boxes[1, :, 3] <= 60).all()
     overlap = box_iou(boxes[0], boxes[0]).triu(1)
     assert overlap[labels[0, :, None] == labels[0]].max() <= 0.5
+
+
+def test_the_context_head_pools_a_box_of_twice_the_area_after_each_proposal():
+    level, cells = torch.randn(1, 3, 16, 24), grid(64, 96, (8.0,), (1.0,), CPU)
+    table = torch.cat([as_rows(level), torch.zeros(1, len(cells.neighbours) - 16 * 24, 3)], 1)
+    boxes = torch.tensor([[[20.0, 10, 60, 30], [0, 0, 20, 40]]])
+    pooled = gather(table, *pooling_taps(cells.layout, boxes, Architecture(context=True)))[0].view(2, 2, 7, 7, 3)
+    sides = box_convert(boxes[0], "xyxy", "cxcywh") * torch.tensor([1, 1, 2**0.5, 2**0.5])
+    for place, own in enumerate([boxes[0], box_convert(sides, "cxcywh", "xyxy")]):
+        expected = roi_align(level, [own], 7, 1 / 4, 2, aligned=True).permute(0, 2, 3, 1)
+        torch.testing.assert_close(pooled[:, place], expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("preset", ["paper-oid", "competition"])
+def test_the_appendixs_networks_learn_and_detect(preset):
+    settings = resolve(None, {"preset": preset, "weights": "random", "channels": 16, "head_width": 16, "proposals": 50})
+    network = Detector(settings, Classes.named("abc")).place(CPU)
+    images, sizes, targets = inputs(0)
+    assert all(loss.isfinite() for loss in step(network, images, sizes, targets)[0].values())
+    assert all(parameter.grad is not None for parameter in network.parameters() if parameter.requires_grad)
+    assert network.eval().detect(images, sizes, 10)[0].shape == (2, 10, 4)
+    assert (network.proposer.shapes, network.head.bins) == {"paper-oid": (3, 49), "competition": (10, 98)}[preset]

@@ -60,10 +60,19 @@ def train(
         Path | None,
         typer.Option(metavar="RUN_OR_FILE", help="For pseudo-label: a run, or detections. Default: trained first."),
     ] = None,
+    from_run: Annotated[
+        Path | None,
+        typer.Option(
+            "--from", metavar="RUN", help="Start from this model. It keeps its classes, and gains the data's."
+        ),
+    ] = None,
+    classes: Annotated[str | None, typer.Option(metavar="A,B", help="Learn only these classes: an expert.")] = None,
+    rarest: Annotated[int | None, typer.Option(metavar="N", help="Learn only the N rarest classes.")] = None,
     preset: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="small (the default on a CPU), standard (on a GPU), paper-coco or paper-oid."
+            metavar="NAME",
+            help="small (the default on a CPU), standard (on a GPU), paper-coco, paper-oid or competition.",
         ),
     ] = None,
     settings: Annotated[Path | None, typer.Option(metavar="FILE", help="YAML settings, over the preset.")] = None,
@@ -91,7 +100,8 @@ def train(
 
     flags = {"method": method, "parts": parts, "preset": preset, "epochs": epochs, "steps": steps, "seed": seed}
     flags |= {"batch_size": batch_size, "backbone": backbone, "weights": weights, "device": device}
-    given = chosen_settings(more, **flags, precision=precision, teacher=teacher)
+    flags |= {"classes": classes, "rarest": rarest}
+    given = chosen_settings(more, **flags, precision=precision, teacher=teacher, from_run=from_run)
     train(data, out, split=split, val=val, settings=settings, resume=resume, devices=devices, **given, **reading)
 
 

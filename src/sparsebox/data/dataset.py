@@ -87,6 +87,10 @@ class Dataset:
         """Number pairs of image and class, in the order of images and then of classes."""
         return np.asarray(image, np.int64) * len(self.classes) + label
 
+    def boxed_pairs(self, boxes: Boxes) -> tuple[np.ndarray, np.ndarray]:
+        """Return the image and the class of each distinct pair among some of its boxes."""
+        return np.divmod(np.unique(self.cells(boxes.image, boxes.label)), len(self.classes))
+
     @cached_property
     def stated(self) -> Labels:
         """The state of every pair of image and class that has a box or a label. All others follow `coverage`."""

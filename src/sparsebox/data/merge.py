@@ -51,8 +51,8 @@ def merge(
     if out is not None:
         refuse_existing(Path(out))
     inputs = read_inputs(given, rename, reading)
-    classes = united_classes(inputs)
-    parts = {item.name: aligned(item, classes) for item in inputs}
+    classes = united_classes([(item.dataset.classes, item.renamed) for item in inputs])
+    parts = {item.name: aligned(item.dataset, item.renamed, classes) for item in inputs}
     for first, *others in classes.lookalikes():
         option = " ".join(f"--rename {shlex.quote(f'{other}={first}')}" for other in others)
         log.warning(f"{listing(map(repr, [first, *others]))} differ only by case or spacing. To join them: {option}")

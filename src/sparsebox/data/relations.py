@@ -135,7 +135,7 @@ def _count(dataset: Dataset, tau: float) -> Relations:
     def subjects(owner: np.ndarray, label: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return each distinct pair of an owner and a class."""
         if classes.parents:
-            widened = copies(Labels(owner, label, np.zeros(len(owner))), classes.ancestors)
+            widened = copies(Labels(owner, label, np.zeros(len(owner))), classes.implied)
             owner, label = widened.image, widened.label
         cells = np.sort(dataset.cells(owner, label))
         return np.divmod(cells[np.diff(cells, prepend=-1) != 0], len(classes))

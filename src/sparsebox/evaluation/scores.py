@@ -32,6 +32,19 @@ class Curve(NamedTuple):
     precision: np.ndarray
     recall: np.ndarray
 
+    def best(self, precision: float | None = None) -> Point | None:
+        """Return the point of best F1, or that of most recall that reaches a precision, if there is one.
+
+        Its score lies half way between two detections, so `>` and `>=` choose the same ones.
+        """
+        f1 = 2 * self.precision * self.recall / np.maximum(self.precision + self.recall, 1e-300)
+        merit = f1 if precision is None else self.recall * (self.precision >= precision)
+        if not merit.any():
+            return None
+        at = merit.argmax()
+        cut = min(self.score[at : at + 2].mean(), np.nextafter(self.score[at], -np.inf))
+        return Point(*map(float, (cut, self.precision[at], self.recall[at], f1[at])))
+
 
 class Scores:
     """Scores as fractions. Classes without a true box to find have none, and a mean of nothing is NaN.
@@ -153,23 +166,10 @@ class Scores:
         return Curve(score[ends], hits[ends] / (ends + 1), hits[ends] / matches.counts[label, 0])
 
     def thresholds(self, precision: float | None = None) -> dict[str, Point | None]:
-        """Return each class's point of best F1, or its point of most recall that reaches a precision, if it has one.
-
-        A point's score lies half way between two detections, so `>` and `>=` choose the same ones.
-        """
+        """Return each class's point of best F1, or its point of most recall that reaches a precision, if it has one."""
         if precision is not None and not 0 < precision <= 1:
             raise InputError(f"--precision is {precision:g}. Give a fraction above 0 and at most 1, such as 0.9.")
-        points: dict[str, Point | None] = {}
-        for name in self.classes:
-            curve = self.curve(name)
-            f1 = 2 * curve.precision * curve.recall / np.maximum(curve.precision + curve.recall, 1e-300)
-            merit = f1 if precision is None else curve.recall * (curve.precision >= precision)
-            points[name] = None
-            if merit.any():
-                best = merit.argmax()
-                cut = min(curve.score[best : best + 2].mean(), np.nextafter(curve.score[best], -np.inf))
-                points[name] = Point(*map(float, (cut, curve.precision[best], curve.recall[best], f1[best])))
-        return points
+        return {name: self.curve(name).best(precision) for name in self.classes}
 
     def sweep(self, classes: Names | None = None, scores: Sequence[float] | None = None) -> list[dict[str, float]]:
         """Return `score`, `map` and `ap50` when only detections above each score count: the paper's Figure 4."""

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -15,13 +15,14 @@ from torch import Tensor
 from sparsebox.data.images import read_image, to_rgb
 from sparsebox.errors import InputError
 from sparsebox.files import PathLike
-from sparsebox.inference.model_file import read_model
+from sparsebox.inference.model_file import read_about, read_model
 from sparsebox.inference.pixels import padded_sizes, resize, scaled_sizes, stack
 from sparsebox.models import Detector
 from sparsebox.ops.hardware import autocast, choose_device, choose_precision
 from sparsebox.ops.memory import memory_advice
 
 MIN_SCORE = 0.001  # low, because average precision counts the weak detections too
+DEFAULT_THRESHOLD = 0.5  # of a class for which held-out images gave none
 
 Picture = PathLike | Image.Image | np.ndarray
 
@@ -60,10 +61,17 @@ class Prepared(NamedTuple):
 
 
 class Model:
-    """A detector with its preprocessing."""
+    """A detector with its preprocessing.
 
-    def __init__(self, detector: Detector, precision: str = "auto") -> None:
+    Attributes:
+        thresholds: Each class's score from which a detection is worth showing, by name.
+    """
+
+    def __init__(
+        self, detector: Detector, precision: str = "auto", thresholds: Mapping[str, float] | None = None
+    ) -> None:
         self.detector = detector
+        self.thresholds = {name: (thresholds or {}).get(name, DEFAULT_THRESHOLD) for name in self.class_names}
         self.device = detector.implied.device
         self.precision = choose_precision(self.device, precision)
 
@@ -131,7 +139,7 @@ class Model:
 def load_model(run: PathLike, device: str = "auto", precision: str = "auto") -> Model:
     """Open a run's folder or its `model.safetensors`."""
     target = choose_device(device)
-    return Model(read_model(Path(run)).place(target), precision)
+    return Model(read_model(Path(run)).place(target), precision, read_about(Path(run)).thresholds)
 
 
 def _canvas(image: Prepared) -> tuple[int, ...]:

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from sparsebox.typed import Typed, within
 
+# These decide the weights' shapes and meaning, so a run that starts from a model keeps them.
+FIXED_BY_WEIGHTS = ("backbone", "channels", "head_width", "context", "anchor_scales", "anchor_ratios")
+
 
 @dataclass(frozen=True)
 class Architecture(Typed):
@@ -18,3 +21,4 @@ class Architecture(Typed):
     long_edge: int = within(1333, 32, 8192)
     proposals: int = within(1000, 1, 50_000)
     max_detections: int = within(100, 1, 10_000)
+    context: bool = False

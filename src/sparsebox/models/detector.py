@@ -14,24 +14,26 @@ from sparsebox.data import Classes
 from sparsebox.models.architecture import Architecture
 from sparsebox.models.backbone import Backbone
 from sparsebox.models.head import BoxHead, pooling_taps
+from sparsebox.models.mentor import Lesson, Mentor
 from sparsebox.models.proposals import ProposalHead, propose
 from sparsebox.models.pyramid import Grid, Pyramid, as_rows, grid
 from sparsebox.ops import Layout, gather
 from sparsebox.ops.compilation import stage
 from sparsebox.sampling import Rule, Targets, sigmoid_loss
 from sparsebox.sampling.deltas import encode
-from sparsebox.sampling.loss import box_loss
+from sparsebox.sampling.loss import box_loss, memory_loss
 from sparsebox.sampling.matching import Sample, positives, random_keys, relabel, sample_anchors, sample_proposals
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """How many proposals a step makes for each image, how many anchors and proposals it learns from, and its rules."""
+    """How many proposals a step makes for each image, how many anchors and proposals it learns from, and by what."""
 
     proposals: int = 2000
     anchors: int = 256
     rois: int = 512
     rules: Mapping[str, Rule] = field(default_factory=dict)
+    mentor: Mentor | None = None
 
 
 class Detector(nn.Module):
@@ -49,7 +51,7 @@ class Detector(nn.Module):
         self.backbone = Backbone(architecture.backbone, weights)
         self.pyramid = Pyramid(self.backbone.widths, channels)
         self.proposer = ProposalHead(channels, shapes)
-        self.head = BoxHead(channels, architecture.head_width, len(classes))
+        self.head = BoxHead(architecture, len(classes))
         self.register_buffer("implied", torch.from_numpy(classes.implied), persistent=False)
 
     def place(self, device: torch.device) -> "Detector":
@@ -59,12 +61,14 @@ class Detector(nn.Module):
     def forward(
         self, images: Tensor, sizes: Tensor, targets: Targets, sampling: Sampling, seeds: Tensor
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """Return the four losses, and counts of the head's loss terms: `all`, and the weight that each rule removed.
+        """Return the losses, and counts of the head's loss terms: `all`, and the weight that each rule removed.
 
         `seeds` holds two for each image: one to sample its anchors by, and one for its proposals.
         """
         cells = self._grid(images)
-        table, outputs = self._features(images)
+        if sampling.mentor:
+            remembered, targets = sampling.mentor.look(images, sizes, targets)
+        table, outputs = self.features(images)
         with torch.no_grad():
             anchors = sample_anchors(
                 cells.anchors, targets, random_keys(seeds[:, 0], len(cells.anchors)), sampling.anchors
@@ -74,27 +78,33 @@ class Detector(nn.Module):
             rois, taps, positive = self._assign(proposals, targets, roi_keys, sampling.rois, cells.layout)
             neighbours = cells.neighbours[anchors.chosen // self.proposer.shapes]  # (B, anchors, 9)
         bins, patches = gather(table, *taps, neighbours.clamp(min=0).flatten(1))
-        return self._losses(patches, neighbours >= 0, anchors, bins, rois, positive, targets, sampling.rules)
+        lesson = sampling.mentor.lesson(remembered, taps, targets) if sampling.mentor else None
+        return self._losses(patches, neighbours >= 0, anchors, bins, rois, positive, targets, sampling.rules, lesson)
 
     @torch.no_grad()
     def detect(self, images: Tensor, sizes: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Return each image's best `count` boxes, scores and labels, best first. A score of 0 marks padding."""
+        return self.detect_in(images, sizes, *self.features(images), count)
+
+    def detect_in(
+        self, images: Tensor, sizes: Tensor, table: Tensor, outputs: list[Tensor], count: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Like `detect`, from the images' `features`."""
         cells = self._grid(images)
-        table, outputs = self._features(images)
         proposals = propose(outputs, cells.anchors, sizes, max(self.architecture.proposals, 2 * count))
-        bins, _ = gather(table, *pooling_taps(cells.layout, proposals, min(self.architecture.anchor_scales)))
+        bins, _ = gather(table, *pooling_taps(cells.layout, proposals, self.architecture))
         return self.head.detections(bins, proposals, sizes, count)
 
     @torch.no_grad()
     def proposals(self, images: Tensor, sizes: Tensor, count: int) -> Tensor:
         """Return each image's best `count` proposals, padded with empty boxes."""
-        return propose(self._features(images)[1], self._grid(images).anchors, sizes, count)
+        return propose(self.features(images)[1], self._grid(images).anchors, sizes, count)
 
     def _grid(self, images: Tensor) -> Grid:
         return grid(*images.shape[2:], self.architecture.anchor_scales, self.architecture.anchor_ratios, images.device)
 
     @stage(per_shape=True)
-    def _features(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def features(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Return the flat pyramid `(B, cells, C)`, and the proposal head's outputs for each level."""
         levels = self.pyramid(self.backbone(images), *images.shape[2:])
         with torch.no_grad():
@@ -111,7 +121,7 @@ class Detector(nn.Module):
         if targets.extra is not None:
             rois, gained = relabel(rois, targets.extra, self.implied)
             positive = positive | gained
-        return rois, pooling_taps(layout, rois.boxes, min(self.architecture.anchor_scales)), positive
+        return rois, pooling_taps(layout, rois.boxes, self.architecture), positive
 
     @stage(per_shape=False)
     def _losses(
@@ -124,6 +134,7 @@ class Detector(nn.Module):
         positive: Tensor,
         targets: Targets,
         rules: Mapping[str, Rule],
+        lesson: Lesson | None,
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         patches = patches.unflatten(1, (-1, 9)) * inside[..., None]
         outputs = self.proposer.at(patches, anchors.chosen % self.proposer.shapes)
@@ -133,10 +144,15 @@ class Detector(nn.Module):
         for name, rule in rules.items():
             weight = rule(rois.boxes, targets, scores)
             weights, counts[name] = weights * weight, (negative * (1 - weight)).sum()
+        memory = {}
+        if lesson is not None:
+            weights = weights * ~lesson.taught
+            memory["memory"] = memory_loss(logits, lesson.logits, lesson.taught & ~positive, rois.valid)
         anchor_deltas = encode(anchors.boxes, anchors.matched)
         return {
             "objectness": sigmoid_loss(outputs[..., :1], anchors.foreground[..., None], anchors.valid),
             "proposal_box": box_loss(outputs[..., 1:], anchor_deltas, anchors.foreground, anchors.valid),
             "class": sigmoid_loss(logits, positive, rois.valid, weights),
             "box": box_loss(deltas, self.head.wanted_deltas(rois.boxes, rois.matched), rois.foreground, rois.valid),
+            **memory,
         }, counts

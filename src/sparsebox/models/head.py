@@ -6,12 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from sparsebox.boxes import area
+from sparsebox.models.architecture import Architecture
 from sparsebox.ops import Layout, bin_taps, keep_mask
 from sparsebox.sampling.deltas import decode, encode
 from sparsebox.sampling.matching import take
 
 POOL_SIZE = 7
 NMS_IOU = 0.5
+CONTEXT_AREA = 2
 
 
 class BoxHead(nn.Module):
@@ -19,9 +21,10 @@ class BoxHead(nn.Module):
 
     delta_scale: Tensor
 
-    def __init__(self, channels: int, width: int, classes: int) -> None:
+    def __init__(self, architecture: Architecture, classes: int) -> None:
         super().__init__()
-        inputs = POOL_SIZE * POOL_SIZE * channels
+        self.bins = POOL_SIZE * POOL_SIZE * (1 + architecture.context)
+        inputs, width = self.bins * architecture.channels, architecture.head_width
         self.hidden = nn.Sequential(nn.Linear(inputs, width), nn.ReLU(True), nn.Linear(width, width), nn.ReLU(True))
         self.logits, self.deltas = nn.Linear(width, classes), nn.Linear(width, 4)
         self.register_buffer("delta_scale", torch.tensor([0.1, 0.1, 0.2, 0.2]), persistent=False)
@@ -33,8 +36,8 @@ class BoxHead(nn.Module):
         nn.init.constant_(self.logits.bias, math.log(prior / (1 - prior)))
 
     def forward(self, bins: Tensor) -> tuple[Tensor, Tensor]:
-        """Turn `(B, R * 49, C)` pooled bins into `(B, R, K)` logits and `(B, R, 4)` deltas."""
-        hidden = self.hidden(bins.unflatten(1, (-1, POOL_SIZE * POOL_SIZE)).flatten(2)).float()
+        """Turn `(B, R * bins, C)` pooled bins into `(B, R, K)` logits and `(B, R, 4)` deltas."""
+        hidden = self.hidden(bins.unflatten(1, (-1, self.bins)).flatten(2)).float()
         # In 16 bits, scores would tie and corners would move.
         with torch.autocast(bins.device.type, enabled=False):
             return self.logits(hidden), self.deltas(hidden)
@@ -55,10 +58,15 @@ class BoxHead(nn.Module):
         return take(boxes, index), scores, labels.gather(1, index)
 
 
-def pooling_taps(layout: Layout, proposals: Tensor, anchor_scale: float) -> tuple[Tensor, Tensor]:
+def pooling_taps(layout: Layout, proposals: Tensor, architecture: Architecture) -> tuple[Tensor, Tensor]:
     """Return the taps of each proposal, on the level whose anchors are of its size.
 
-    At the usual anchor scale of 8 this is the pyramid paper's rule, which puts 224 pixels at stride 16.
+    At the usual anchor scale of 8 this is the pyramid paper's rule, which puts 224 pixels at stride 16. The
+    context head follows each proposal with a box of twice its area, on the same level.
     """
-    levels = (area(proposals).sqrt() / (7 * anchor_scale)).clamp(1, 8).log2().long()
+    levels = (area(proposals).sqrt() / (7 * min(architecture.anchor_scales))).clamp(1, 8).log2().long()
+    if architecture.context:
+        margin = (proposals[..., 2:] - proposals[..., :2]) * (CONTEXT_AREA**0.5 - 1) / 2
+        proposals = torch.stack([proposals, proposals + torch.cat([-margin, margin], -1)], 2).flatten(1, 2)
+        levels = torch.stack([levels, levels], 2).flatten(1)
     return bin_taps(layout, proposals, levels, POOL_SIZE)

@@ -1,8 +1,12 @@
 """The losses, as pure functions."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
+
+DRIFT_WEIGHT = 0.25
 
 
 def sigmoid_loss(logits: Tensor, positive: Tensor, sampled: Tensor, weights: Tensor | float = 1.0) -> Tensor:
@@ -19,6 +23,18 @@ def sigmoid_loss(logits: Tensor, positive: Tensor, sampled: Tensor, weights: Ten
     """
     terms = binary_cross_entropy_with_logits(logits.float(), positive.float(), reduction="none")
     return _mean_over((terms * torch.where(positive, 1.0, weights)).sum(-1), sampled, sampled)
+
+
+def memory_loss(logits: Tensor, remembered: Tensor, taught: Tensor, sampled: Tensor) -> Tensor:
+    """How far `(B, R, K)` logits have moved from an earlier model's, in the terms that `taught` marks.
+
+    The divergence of the probabilities holds the detections in place. It is flat where both are near 0, as they are
+    for a class that the images do not show, so the mean squared difference of the logits is added.
+    """
+    entropy = partial(binary_cross_entropy_with_logits, target=remembered.sigmoid(), reduction="none")
+    divergence = ((entropy(logits) - entropy(remembered)) * taught).sum(-1)
+    drift = ((logits - remembered).square() * taught).sum(-1) / taught.sum(-1).clamp(min=1)
+    return _mean_over(divergence + DRIFT_WEIGHT * drift, sampled, sampled)
 
 
 def box_loss(deltas: Tensor, wanted: Tensor, foreground: Tensor, sampled: Tensor) -> Tensor:

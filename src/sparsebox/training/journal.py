@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -62,10 +63,14 @@ class Journal:
         log.info(f"step {self.step:,}/{self.steps:,}  loss {total:.3f}  {left} left" + _ignored(self._terms, "  "))
         self._losses, self._terms = [], Counter()
 
-    def validated(self, scores: Scores) -> None:
-        """Write the scores on the validation images."""
-        self._write({"validation": {"map": scores.map, "ap50": scores.ap50}})
-        log.info(f"validation ({scores.protocol})  mAP {100 * scores.map:.1f}  AP50 {100 * scores.ap50:.1f}")
+    def validated(self, scores: Scores, old: Collection[str]) -> None:
+        """Write the scores on the validation images, and those of the `old` classes and the new ones apart."""
+        groups = {"old": [name for name in scores.classes if name in old]}
+        groups["new"] = [name for name in scores.classes if name not in old]
+        apart = {kind: scores.mean(names)["ap50"] for kind, names in groups.items() if all(groups.values())}
+        self._write({"validation": {"map": scores.map, "ap50": scores.ap50} | {f"{k}_ap50": apart[k] for k in apart}})
+        words = "".join(f"  {kind} classes {100 * ap50:.1f}" for kind, ap50 in apart.items())
+        log.info(f"validation ({scores.protocol})  mAP {100 * scores.map:.1f}  AP50 {100 * scores.ap50:.1f}{words}")
 
     def reviewed(self, figures: dict[str, Any]) -> None:
         """Write what a review of the training images found."""

@@ -6,16 +6,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from functools import reduce
 from itertools import chain, pairwise
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from sparsebox.data import Classes
 from sparsebox.distributed import group
+from sparsebox.errors import InputError
+from sparsebox.inference.model_file import read_model
 from sparsebox.models import Detector
+from sparsebox.models.architecture import FIXED_BY_WEIGHTS
 from sparsebox.models.detector import Sampling
+from sparsebox.models.mentor import Mentor
 from sparsebox.ops.compilation import compiled
 from sparsebox.ops.hardware import autocast, choose_device, choose_precision
 from sparsebox.sampling import Rule
@@ -27,10 +33,24 @@ def build_detector(settings: Settings, classes: Classes, load_weights: bool = Tr
     """Return the detector that a run starts from. Pretrained norms are frozen; random ones have to learn."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
-        detector = Detector(settings, classes, settings.weights if load_weights else "random")
-    if settings.weights != "random":
+        detector = Detector(settings, classes, settings.weights if load_weights and not settings.from_run else "random")
+    if settings.pretrained:
         detector.backbone.freeze()
+    if settings.from_run:
+        _carry_over(Path(settings.from_run), detector)
     return detector
+
+
+def _carry_over(run: Path, detector: Detector) -> None:
+    """Give a detector the weights of a trained one. Its classes are paired by name, and new ones stay as drawn."""
+    old = read_model(run)
+    for name in FIXED_BY_WEIGHTS:
+        if (was := getattr(old.architecture, name)) != (now := getattr(detector.architecture, name)):
+            raise InputError(f"{name} is {now}, but the weights of {run} are for {was}. Leave out this setting.")
+    state, rows = old.state_dict(), torch.tensor([old.classes.find(name) for name in detector.classes.names])
+    for name, drawn in detector.head.logits.state_dict(prefix="head.logits.").items():
+        state[name] = drawn.index_put((rows >= 0,), state[name][rows[rows >= 0]])
+    detector.load_state_dict(state)
 
 
 class Learner:
@@ -38,13 +58,22 @@ class Learner:
 
     Args:
         backend: The `torch.compile` backend, or `None` to run uncompiled.
+        remembered: `(K,)` booleans: the classes that a frozen copy of the detector goes on teaching.
     """
 
-    def __init__(self, detector: Detector, settings: Settings, rules: Mapping[str, Rule], backend: str | None) -> None:
+    def __init__(
+        self,
+        detector: Detector,
+        settings: Settings,
+        rules: Mapping[str, Rule],
+        backend: str | None,
+        remembered: np.ndarray | None = None,
+    ) -> None:
         self.device = choose_device(settings.device)
         self.precision = choose_precision(self.device, settings.precision)
         self.detector, self.settings, self.backend = detector.place(self.device).train(), settings, backend
-        self.sampling = Sampling(settings.train_proposals, settings.anchors, settings.rois, rules)
+        mentor = Mentor(detector, torch.from_numpy(remembered)) if remembered is not None and remembered.any() else None
+        self.sampling = Sampling(settings.train_proposals, settings.anchors, settings.rois, rules, mentor)
         self.parameters = [parameter for parameter in detector.parameters() if parameter.requires_grad]
         self.optimizer = build_optimizer(detector, detector.backbone, settings)
         self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == torch.float16)
@@ -114,7 +143,7 @@ def _summed(figures: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
 
 def build_optimizer(network: torch.nn.Module, backbone: torch.nn.Module, settings: Settings) -> torch.optim.Optimizer:
     """Return the optimiser of a network. AdamW spares biases and norms its decay; the paper's SGD does not."""
-    pretrained = set() if settings.weights == "random" else set(backbone.parameters())
+    pretrained = set(backbone.parameters() if settings.pretrained else ())
     kinds = defaultdict(list)
     for parameter in filter(lambda own: own.requires_grad, network.parameters()):
         decays = parameter.ndim > 1 or settings.optimizer == "sgd"

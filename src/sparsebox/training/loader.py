@@ -48,6 +48,7 @@ class DetectionLoader(torch.utils.data.DataLoader[Any]):
         flip: Mirror half of the images.
         colour_jitter: Vary brightness, contrast and saturation by up to this share.
         repeat_below: Show the images of classes that are boxed in less than this share of images more often.
+        class_balance: The share of the images that are drawn by choosing a class first, each with the same chance.
         fill: Fill an epoch's last batch with images seen before, as it is for shards.
         canvases: The most batch sizes to use. Fewer mean less compiling and more padding.
         box_step: Pad the number of boxes to a multiple of this.
@@ -66,6 +67,7 @@ class DetectionLoader(torch.utils.data.DataLoader[Any]):
         flip: bool = True,
         colour_jitter: float = 0.0,
         repeat_below: float = 0.0,
+        class_balance: float = 0.0,
         seed: int = 0,
         fill: bool = False,
         canvases: int = 8,
@@ -74,7 +76,7 @@ class DetectionLoader(torch.utils.data.DataLoader[Any]):
         skip_unreadable: bool = False,
         **options: Any,
     ) -> None:
-        repeats = _repeat_factors(dataset.data, repeat_below) if repeat_below else None
+        repeats = _repeats(dataset.data, repeat_below, class_balance) if repeat_below or class_balance else None
         fill |= shard[1] > 1
         self.plan = Plan(dataset.data.images.size, batch_size, short_edge, long_edge, seed, canvases, repeats, fill)
         if batch_size < shard[1]:
@@ -152,9 +154,14 @@ def targets_of(examples: list[Example], step: int = 1) -> Targets:
     return targets if extra[0] is None else targets._replace(extra=Extra.of(extra, step))
 
 
-def _repeat_factors(dataset: Dataset, threshold: float) -> np.ndarray:
-    """LVIS's repeat factors: `sqrt(threshold / share)` for the image's rarest boxed class, and at least 1."""
-    image, label = np.divmod(np.unique(dataset.cells(dataset.boxes.image, dataset.boxes.label)), len(dataset.classes))
-    factors = np.ones(len(dataset))
-    np.maximum.at(factors, image, np.sqrt(threshold * len(dataset) / np.bincount(label)[label]))
-    return factors
+def _repeats(dataset: Dataset, threshold: float, balance: float) -> np.ndarray:
+    """Return how often to show each image.
+
+    LVIS's repeat factor is `sqrt(threshold / share)` for the image's rarest boxed class, and at least 1. The share
+    `balance` of their sum is then dealt out equally to the classes, and by each class equally to its images.
+    """
+    image, label = dataset.boxed_pairs(dataset.boxes)
+    counts, factors = np.bincount(label)[label], np.ones(len(dataset))
+    np.maximum.at(factors, image, np.sqrt(threshold * len(dataset) / counts))
+    dealt = np.bincount(image, 1 / counts, len(dataset))
+    return (1 - balance) * factors + balance * factors.sum() * dealt / max(dealt.sum(), 1)

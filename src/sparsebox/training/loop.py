@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -18,11 +19,13 @@ from sparsebox.errors import DivergedError, InputError, listing
 from sparsebox.evaluation import evaluate
 from sparsebox.inference.detect import detect
 from sparsebox.inference.model import MIN_SCORE, Model
+from sparsebox.inference.model_file import About, read_about
 from sparsebox.training.coach import REVIEW_SCORE, Coach
 from sparsebox.training.journal import Journal
 from sparsebox.training.learner import Learner
 from sparsebox.training.loader import Batch, DetectionLoader
 from sparsebox.training.run import Run
+from sparsebox.training.thresholds import best_thresholds
 
 _REMEDY = "Check these images and their boxes, or lower learning_rate."
 
@@ -45,7 +48,7 @@ def fit(
     run: Run,
     journal: Journal,
 ) -> bool:
-    """Train from the journal's step to its last, with reports, reviews, validation and checkpoints on the way.
+    """Train from the journal's step to its last, with reports, reviews, validation and checkpoints, and save the model.
 
     Returns whether a signal asked to stop when it was too late to matter to this run.
     """
@@ -56,6 +59,7 @@ def fit(
     report_every = min(max(steps // 20, 1), 200)
     # Reading a loss back would stall a GPU, so there a few steps are read at once.
     read_every = 1 if learner.device.type == "cpu" else 20
+    old = read_about(Path(settings.from_run)) if settings.from_run else None
     unread: list[_Step] = []
     began = saved = time.monotonic()
 
@@ -90,8 +94,8 @@ def fit(
             if saving and not learner.is_finite():
                 raise DivergedError(f"The weights are not finite after {_names(dataset, images)}. {_REMEDY}")
             try:
-                if step in milestones and validation is not None:
-                    _validate(learner, validation, journal)
+                if step in milestones and step < steps and validation is not None:
+                    _validate(learner, validation, journal, old)
             finally:
                 if saving and group.rank() == 0:
                     owners = {"learner": learner, "journal": journal, "coach": coach}
@@ -104,6 +108,11 @@ def fit(
             if stopping:
                 log.warning(f"Stopped after step {step:,}. Continue with the same command and --resume.")
                 raise KeyboardInterrupt
+        thresholds = dict(old.thresholds) if old else {}
+        if validation is not None:
+            thresholds |= _validate(learner, validation, journal, old, run)
+        names = learner.detector.classes.positions
+        group.first(lambda: run.finish(learner.detector, {k: score for k, score in thresholds.items() if k in names}))
         return any(group.everyone(stop.is_set()))
 
 
@@ -116,9 +125,20 @@ def _detect(learner: Learner, dataset: Dataset, min_score: float = MIN_SCORE) ->
     return detections
 
 
-def _validate(learner: Learner, validation: Dataset, journal: Journal) -> None:
+def _validate(
+    learner: Learner, validation: Dataset, journal: Journal, old: About | None, keeper: Run | None = None
+) -> dict[str, float]:
+    """Log the scores, and return each class's threshold. A `keeper` saves the detections."""
     detections = _detect(learner, validation)
-    group.first(lambda: journal.validated(evaluate(validation, detections)))
+
+    def score() -> dict[str, float]:
+        scores = evaluate(validation, detections)
+        journal.validated(scores, old.classes.positions if old else ())
+        if keeper:
+            keeper.keep_validation(validation, detections)
+        return best_thresholds(scores)
+
+    return group.first(score)
 
 
 def _fetched(steps: list[_Step]) -> list[_Step]:

@@ -12,6 +12,7 @@ from sparsebox.data.parts_map import OPEN_IMAGES, open_images_parts, parts_matri
 from sparsebox.data.relations import parts as measure_parts
 from sparsebox.errors import InputError, listing
 from sparsebox.sampling import Federated, IgnoreExtra, PartAware, Propensity, Rule, SoftSampling, Subclasses
+from sparsebox.training.classes import known_before
 from sparsebox.training.settings import TEACHERS, Settings
 
 
@@ -62,6 +63,19 @@ def choose_rules(dataset: Dataset, settings: Settings, device: torch.device) -> 
     return rules
 
 
+def remembered_classes(dataset: Dataset, settings: Settings) -> np.ndarray:
+    """Return `(K,)` booleans: the classes with gaps that the model a run starts from goes on teaching."""
+    known = known_before(dataset.classes, settings)
+    if not (known.any() and (known := known & dataset.gaps()).any()):
+        return known
+    names = listing(_names(dataset, known), 5)
+    if settings.method == "baseline":
+        log.warning(f"  The baseline teaches every unboxed {names} as background, so the model will forget them.")
+        return np.zeros_like(known)
+    log.info(f"  Where the labels say nothing of {names}, the earlier model teaches them.")
+    return known
+
+
 def left_out(dataset: Dataset, rules: Mapping[str, Rule]) -> np.ndarray:
     """Return `(sources, K)` booleans: where the federated rule leaves a class's gaps out of the loss."""
     rule = rules.get("federated")
@@ -76,6 +90,11 @@ def sparse_classes(dataset: Dataset, rules: Mapping[str, Rule]) -> np.ndarray:
     return sparse
 
 
+def has_learnable_gaps(dataset: Dataset) -> bool:
+    """Return whether a class has both gaps and boxes, from which `auto` can learn to fill them."""
+    return bool(dataset.gaps()[np.unique(dataset.boxes.label)].any())
+
+
 def _names(dataset: Dataset, chosen: np.ndarray) -> list[str]:
     return [dataset.classes.names[label] for label in np.flatnonzero(chosen)]
 
@@ -84,8 +103,8 @@ def _explain(dataset: Dataset, rules: Mapping[str, Rule], sparse: list[str], set
     if not dataset.gaps().any():
         log.info("  Every class is verified in every image. If the labels have gaps, say so with --incomplete.")
         return
-    if "federated" in rules:
-        names = listing(_names(dataset, left_out(dataset, rules).max(0)), 5)
+    untaught = left_out(dataset, rules).max(0) & ~known_before(dataset.classes, settings)
+    if names := listing(_names(dataset, untaught), 5):
         log.info(f"  Some images were never checked for {names}. There, these classes give no loss.")
     if sparse:
         log.info(f"  Only some {listing(sparse, 5)} are boxed, and nothing says where they are absent.")
@@ -93,7 +112,7 @@ def _explain(dataset: Dataset, rules: Mapping[str, Rule], sparse: list[str], set
         log.info("  The images that have their boxes are shown more often.")
     if "propensity" in rules:
         log.info("  An unboxed region counts less as background, the more it looks like one of them.")
-    if settings.auto_boxes:
+    if settings.auto_boxes and has_learnable_gaps(dataset):
         log.info("  Twice on the way, the model's surest finds of unlabelled objects join the labels.")
 
 

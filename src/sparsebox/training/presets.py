@@ -38,4 +38,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "paper-coco": {"backbone": "resnet50.tv_in1k", "steps": 90_000},
     "paper-oid": {"backbone": "seresnext50_32x4d", "epochs": 12, "schedule": "cosine"},
+    "competition": {
+        "backbone": "senet154",
+        "context": True,
+        "anchor_scales": [8, 11.3],
+        "anchor_ratios": [0.33, 0.5, 1, 2, 3],
+        "epochs": 16,
+        "schedule": "cosine",
+    },
 }

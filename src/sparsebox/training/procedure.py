@@ -19,17 +19,19 @@ from sparsebox.ops.hardware import choose_device
 from sparsebox.ops.memory import memory_advice, reused_memory
 from sparsebox.run_files import PSEUDO_LABELS
 from sparsebox.sampling.matching import BOXES_AT_ONCE
+from sparsebox.training.classes import restricted, with_chosen_classes
 from sparsebox.training.coach import Coach
 from sparsebox.training.examples import DetectionDataset
 from sparsebox.training.journal import Journal
 from sparsebox.training.learner import Learner, build_detector
 from sparsebox.training.loader import DetectionLoader, start_worker
 from sparsebox.training.loop import fit
-from sparsebox.training.methods import choose_rules, with_parts
+from sparsebox.training.methods import choose_rules, has_learnable_gaps, remembered_classes, with_parts
 from sparsebox.training.run import Run
 from sparsebox.training.search import search_rate
 from sparsebox.training.settings import Settings
 from sparsebox.training.teachers import check_teacher, extra_boxes
+from sparsebox.training.validation import scorable
 
 # Compiling takes minutes, which a run of fewer images would not win back.
 _IMAGES_TO_REPAY_COMPILING = 40_000
@@ -43,14 +45,18 @@ def train_stage(dataset: Dataset, folder: Path, settings: Settings) -> None:
 def check_method(dataset: Dataset, settings: Settings) -> None:
     """Refuse a method that cannot run on these examples, without training."""
     _check_trainable(dataset)
+    dataset = with_chosen_classes(dataset, settings)
     choose_rules(dataset, settings, torch.device("cpu"))
     check_teacher(dataset, settings)
 
 
 def complete(run: Run, examples: DetectionDataset, settings: Settings, held_out: Callable[[], Dataset | None]) -> None:
     """Bring a run to its end. All that can be checked is checked before the first file is written."""
-    dataset, resuming = examples.data, group.first(run.record.exists)
-    _check_trainable(dataset)
+    given, resuming = examples.data, group.first(run.record.exists)
+    _check_trainable(given)
+    if (dataset := with_chosen_classes(given, settings)) is not given:
+        examples = DetectionDataset(replace(dataset, splits={}))
+        dataset = examples.data
     settings = with_parts(dataset, settings)
     with ExitStack() as stack:
 
@@ -59,19 +65,21 @@ def complete(run: Run, examples: DetectionDataset, settings: Settings, held_out:
                 stack.enter_context(locked(run.folder))
 
         if resuming:
-            run.check_same(settings, dataset)
+            run.check_same(settings, given)
             group.first(lock)
             if group.first(run.model.exists):
                 log.info(f"{run.folder} has finished already.")
                 return
         validation = held_out() if settings.validations else None
+        if validation is not None and (settings.classes or settings.rarest):
+            validation = scorable(restricted(validation, np.isin(validation.classes.names, dataset.classes.names)))
         if not resuming:
             group.first(lambda: _check_files(dataset, validation))
         if not group.first((run.folder / PSEUDO_LABELS).exists):
             check_teacher(dataset, settings)
         learner, loader, steps = _prepare(examples, settings, fresh=not group.first(run.checkpoint.exists))
         if not resuming:
-            group.first(lambda: run.create(settings, dataset))
+            group.first(lambda: run.create(settings, given))
             group.first(lock)
         if not all(group.everyone(run.record.exists())):
             raise InputError(f"Not every machine sees {run.folder}. Put --out on a file system that they share.")
@@ -93,7 +101,7 @@ def _train(
     steps: int,
 ) -> None:
     dataset, settings, coach = examples.data, learner.settings, None
-    if "auto" in settings.methods and dataset.gaps().any():
+    if "auto" in settings.methods and has_learnable_gaps(dataset):
         coach = Coach(examples, loader, learner.sampling.rules, settings)
     if state := run.restore():
         learner.load_state_dict(state["learner"])
@@ -107,7 +115,6 @@ def _train(
     )
     with closing(journal), memory_advice(remedy), reused_memory(learner.device):
         stopping = fit(learner, loader, dataset, validation, coach, run, journal)
-    group.first(lambda: run.finish(learner.detector))
     log.info(f"{journal.summary()} The model is {run.model}")
     if stopping:
         raise KeyboardInterrupt
@@ -141,10 +148,9 @@ def _prepare(examples: DetectionDataset, settings: Settings, fresh: bool) -> tup
     steps = settings.total_steps(-(-len(dataset) // settings.batch_size))
     repays = on_gpu and steps * settings.batch_size / group.size() >= _IMAGES_TO_REPAY_COMPILING
     compiling = (repays if settings.compile == "auto" else settings.compile == "true") and can_compile(device)
-    rules = choose_rules(dataset, settings, device)
-    learner = Learner(
-        build_detector(settings, dataset.classes, fresh), settings, rules, "inductor" if compiling else None
-    )
+    rules, remembered = choose_rules(dataset, settings, device), remembered_classes(dataset, settings)
+    detector = build_detector(settings, dataset.classes, fresh)
+    learner = Learner(detector, settings, rules, "inductor" if compiling else None, remembered)
     if on_gpu:
         torch.backends.cudnn.benchmark = True
     # On a CPU, decoding is a small share of a step, and workers would take cores from the network.
@@ -157,6 +163,7 @@ def _prepare(examples: DetectionDataset, settings: Settings, fresh: bool) -> tup
         flip=settings.flip,
         colour_jitter=settings.colour_jitter,
         repeat_below=settings.repeat_below,
+        class_balance=settings.class_balance,
         seed=settings.seed,
         fill=True,
         canvases=4 if compiling else 8,

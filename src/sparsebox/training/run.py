@@ -6,7 +6,7 @@ import json
 import pickle
 import platform
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -16,13 +16,14 @@ import torch
 
 from sparsebox import __version__
 from sparsebox.console import printable
-from sparsebox.data import Dataset
+from sparsebox.data import Dataset, Detections
 from sparsebox.data.convert import save
+from sparsebox.data.results import write_detections
 from sparsebox.errors import InputError
 from sparsebox.files import atomic, check_version, new_folder, read_text
 from sparsebox.inference.model_file import write_model
 from sparsebox.models import Detector
-from sparsebox.run_files import MODEL, RECORD, SETTINGS
+from sparsebox.run_files import MODEL, RECORD, SETTINGS, VALIDATION_DETECTIONS, VALIDATION_LABELS
 from sparsebox.training.settings import MACHINE_SETTINGS, Settings, resolve
 
 FORMAT_VERSION = 1
@@ -45,6 +46,7 @@ class Run:
         record = {
             "format_version": FORMAT_VERSION,
             "data": summary(dataset) | {"history": dataset.history},
+            "states": dict(zip(dataset.classes.names, dataset.state_counts().tolist(), strict=True)),
             "versions": {"sparsebox": __version__, "python": platform.python_version()}
             | {name: version(name) for name in ("torch", "timm", "numpy")},
         }
@@ -83,9 +85,16 @@ class Run:
         with atomic(self.checkpoint) as draft:
             draft.write_bytes(content.getbuffer())
 
-    def finish(self, detector: Detector) -> None:
+    def keep_validation(self, labels: Dataset, detections: Detections) -> None:
+        """Save what a report is made from, in place of what an interrupted attempt left."""
+        shutil.rmtree(self.folder / VALIDATION_LABELS, ignore_errors=True)
+        (self.folder / VALIDATION_DETECTIONS).unlink(missing_ok=True)
+        save(labels, self.folder / VALIDATION_LABELS)
+        write_detections(detections, self.folder / VALIDATION_DETECTIONS)
+
+    def finish(self, detector: Detector, thresholds: Mapping[str, float]) -> None:
         """Write the model in the checkpoint's place."""
-        write_model(detector, self.model)
+        write_model(detector, thresholds, self.model)
         self.checkpoint.unlink()
         shutil.rmtree(self.labels, ignore_errors=True)
 

@@ -13,8 +13,10 @@ from sparsebox.data.parts_map import read_parts
 from sparsebox.data.relations import TAU
 from sparsebox.errors import InputError, listing, unknown
 from sparsebox.files import read_yaml
+from sparsebox.inference.model_file import read_about
 from sparsebox.models import Architecture
 from sparsebox.ops.hardware import choose_device
+from sparsebox.run_files import RECORD, SETTINGS, run_folder
 from sparsebox.training.presets import PRESETS
 from sparsebox.typed import NOTHING, spelled, within
 
@@ -31,6 +33,9 @@ class Settings(Architecture):
 
     preset: str = "paper-coco"
     weights: str = "imagenet"
+    from_run: str | None = None
+    classes: Any = None  # a list of names, or "a,b"
+    rarest: int | None = within(None, 1)
 
     method: str = "auto"
     parts: Any = field(default_factory=dict)  # a parts map, or the name of a built-in one
@@ -55,6 +60,7 @@ class Settings(Architecture):
     flip: bool = True
     colour_jitter: float = within(0.0, 0, 1)
     repeat_below: float = within(0.0, 0, 1)
+    class_balance: float = within(0.0, 0, 1)
 
     epochs: int = within(12, 1)
     min_steps: int = within(0, 0)
@@ -94,6 +100,11 @@ class Settings(Architecture):
     def methods(self) -> set[str]:
         """The methods that `method` combines."""
         return set(self.method.split(","))
+
+    @property
+    def pretrained(self) -> bool:
+        """Whether the backbone starts from trained weights."""
+        return self.weights != "random" or self.from_run is not None
 
     def plain(self) -> "Settings":
         """Return the settings of a preparatory run: the same rules, with no teacher and no search."""
@@ -142,6 +153,10 @@ def resolve(file: Path | None, flags: Mapping[str, Any], base: Settings | None =
 def layered(layers: Sequence[Mapping[str, Any]], base: Settings | None = None) -> Settings:
     """Lay normalised values over the preset that the last of them names."""
     chosen = {name: value for layer in layers for name, value in layer.items()}
+    # A run's own saved settings are whole, and stay readable when the model that it started from is gone.
+    if base is None and chosen.get("from_run") and not chosen.keys() >= asdict(Architecture()).keys():
+        inherited = _inherited(Path(chosen["from_run"]))
+        layers, chosen = [inherited, *layers], inherited | chosen
     name = chosen.get("preset") or (base.preset if base else _default_preset(chosen.get("device", "auto")))
     if name not in PRESETS:
         raise InputError(unknown("preset", name, PRESETS))
@@ -150,6 +165,14 @@ def layered(layers: Sequence[Mapping[str, Any]], base: Settings | None = None) -
         # A length that the user gives replaces the whole of the length below it.
         values |= ({"steps": None, "min_steps": 0} if "epochs" in layer else {}) | dict(layer)
     return Settings.of(values | {"preset": name})
+
+
+def _inherited(run: Path) -> dict[str, Any]:
+    """Return what a run takes from the one that it starts from: the network, the image sizes and the preset."""
+    values, saved = asdict(read_about(run).architecture), run_folder(run) / SETTINGS
+    earlier = _read(saved) if (run_folder(run) / RECORD).exists() else {}
+    usual = {"train_short_edge": [max(32, round(share * values["short_edge"])) for share in (0.8, 1.2)]}
+    return values | usual | {name: earlier[name] for name in ("preset", "train_short_edge") if name in earlier}
 
 
 def _default_preset(device: str) -> str:
@@ -175,9 +198,14 @@ def normalised(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         values["parts"] = read_parts(values["parts"], folder)
     if isinstance(values.get("method"), list | tuple):
         values["method"] = ",".join(map(str, values["method"]))
-    for name in ("teacher", "calibration"):
-        if str(values.get(name)).lower() not in NOTHING:
-            values[name] = str((folder / str(values[name])).resolve())
+    if "from" in values:
+        values["from_run"] = values.pop("from")
+    for name in values.keys() & {"teacher", "calibration", "from_run"}:
+        values[name] = None if str(values[name]).lower() in NOTHING else str((folder / str(values[name])).resolve())
+    if "classes" in values:
+        names = values["classes"]
+        listed = isinstance(names, list | tuple | set)
+        values["classes"] = list(map(str, names)) if listed else None if str(names).lower() in NOTHING else str(names)
     if "preset" in values:
         values["preset"] = str(values["preset"]).lower()
     if values.get("weights", "random") not in ("imagenet", "random"):

@@ -1,13 +1,15 @@
-"""The score at which each class's detections reach a precision, on held-out images whose labels have gaps too."""
+"""Each class's score threshold, fitted on held-out images whose labels have gaps too."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from sparsebox.evaluation import Scores
+from sparsebox.evaluation.scores import Curve
+from sparsebox.inference.model import DEFAULT_THRESHOLD
 
 MIN_BOXES = 10  # with fewer held-out boxes, a class takes the median threshold of the others
-DEFAULT_THRESHOLD = 0.5  # where no class has a threshold of its own
 
 
 class Threshold(NamedTuple):
@@ -19,21 +21,39 @@ class Threshold(NamedTuple):
 
 def fit_thresholds(scores: Scores, precision: float) -> dict[str, Threshold]:
     """Return each class's lowest threshold that reaches a precision."""
-    matches, fitted = scores.matches, {}
-    for label, name in enumerate(matches.truth.classes.names):
-        if matches.counts[label, 0] >= MIN_BOXES:
-            span = slice(matches.starts[label], matches.starts[label + 1])
-            score, hit, miss = matches.score[span], matches.hit[span] & 1, matches.miss[span] & 1
-            curve = hit.cumsum() / np.maximum((hit + miss).cumsum(), 1)
-            if name in scores.never_absent:
-                curve = estimated_precision(hit, curve, int(matches.counts[label, 0]))
-            # A threshold cannot part equal scores.
-            reached = score[(curve >= precision) & (np.diff(score, append=-np.inf) != 0)]
-            basis = "estimated precision" if name in scores.never_absent else "verified precision"
-            fitted[name] = Threshold(float(reached[-1]) if len(reached) else None, basis)
-    own = [threshold.score for threshold in fitted.values() if threshold.score is not None]
-    fallback = Threshold(float(np.median(own)) if own else DEFAULT_THRESHOLD, "too few held-out boxes")
-    return {name: fitted.get(name, fallback) for name in matches.truth.classes.names}
+    fitted = {}
+    for name, curve in _curves(scores):
+        reached = curve.score[curve.precision >= precision]
+        basis = "estimated precision" if name in scores.never_absent else "verified precision"
+        fitted[name] = Threshold(float(reached[-1]) if len(reached) else None, basis)
+    fallback = Threshold(_median(threshold.score for threshold in fitted.values()), "too few held-out boxes")
+    return {name: fitted.get(name, fallback) for name in scores.matches.truth.classes.names}
+
+
+def best_thresholds(scores: Scores) -> dict[str, float]:
+    """Return the threshold of best F1 for each class that has boxes to find."""
+    points = {name: curve.best() for name, curve in _curves(scores)}
+    fitted = {name: point.score for name, point in points.items() if point}
+    return dict.fromkeys(scores.classes, _median(fitted.values())) | fitted
+
+
+def _median(thresholds: Iterable[float | None]) -> float:
+    own = [score for score in thresholds if score is not None]
+    return float(np.median(own)) if own else DEFAULT_THRESHOLD
+
+
+def _curves(scores: Scores) -> Iterator[tuple[str, Curve]]:
+    """Yield the classes that have enough boxes, with a point for every distinct score."""
+    matches = scores.matches
+    for label in np.flatnonzero(matches.counts[:, 0] >= MIN_BOXES).tolist():
+        name, boxes = matches.truth.classes.names[label], int(matches.counts[label, 0])
+        span = slice(matches.starts[label], matches.starts[label + 1])
+        score, hit, miss = matches.score[span], matches.hit[span] & 1, matches.miss[span] & 1
+        precision = hit.cumsum() / np.maximum((hit + miss).cumsum(), 1)
+        if name in scores.never_absent:
+            precision = estimated_precision(hit, precision, boxes)
+        ends = np.diff(score, append=-np.inf) != 0  # A threshold cannot part equal scores.
+        yield name, Curve(score[ends], precision[ends], hit.cumsum()[ends] / boxes)
 
 
 def estimated_precision(hit: np.ndarray, verified: np.ndarray, boxes: int) -> np.ndarray:

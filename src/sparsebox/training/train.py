@@ -37,7 +37,7 @@ def train(
         settings: A YAML file of settings, which overrides the preset.
         resume: Continue the run in `out` from its checkpoint.
         devices: Train in this many processes, each on a GPU or on a share of the CPU. Under `torchrun`, leave it out.
-        options: Any option of `load`, and any setting, such as `method`, `parts`, `preset` or `epochs`.
+        options: Any option of `load`, and any setting, such as `method`, `preset`, `epochs` or `from_run`.
     """
     if devices != 1:
         again = partial(train, data, out, split=split, val=val, settings=settings, resume=resume, **options)

@@ -24,11 +24,15 @@ def validation_images(whole: Dataset, given: Dataset | None, trained: Dataset) -
         raise InputError("Every image of --val is a training image. Hold some out with `sparsebox split`.")
     if not fresh.all():
         log.warning(f"Left {(~fresh).sum():,} of {len(fresh):,} images out of validation, as they are trained on.")
-    source = source.select(fresh)
-    if not (~source.boxes.regions & ~source.boxes.difficult).any():
+    return scorable(source.select(fresh))
+
+
+def scorable(dataset: Dataset) -> Dataset | None:
+    """Return the dataset, unless it has no box to find."""
+    if (dataset.boxes.regions | dataset.boxes.difficult).all():
         log.info("No validation: no held-out image has a box to score.")
         return None
-    return source
+    return dataset
 
 
 def unseen(dataset: Dataset, trained: Dataset) -> np.ndarray:

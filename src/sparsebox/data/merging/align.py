@@ -8,18 +8,21 @@ import numpy as np
 from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.hierarchy import expand_labels
-from sparsebox.data.merging.inputs import Input
 from sparsebox.data.relabel import relabelled
 from sparsebox.data.tables import Labels, State
 
 
-def united_classes(inputs: Sequence[Input]) -> Classes:
-    """Return every class in order of appearance, with the sources' hierarchies and, where they agree, their ids."""
-    classes = Classes.named(dict.fromkeys(name for item in inputs for name in item.renamed))
+def united_classes(lists: Sequence[tuple[Classes, Sequence[str]]]) -> Classes:
+    """Return every class in order of appearance, with the sources' hierarchies and, where they agree, their ids.
+
+    Args:
+        lists: Each source's classes, and the names that they take.
+    """
+    classes = Classes.named(dict.fromkeys(name for _, names in lists for name in names))
     parents: list[set[int]] = [set() for _ in classes.names]
     ids, frequency = set(), dict[int, str]()
-    for item in inputs:
-        own, moved = item.dataset.classes, [classes.positions[name] for name in item.renamed]
+    for own, names in lists:
+        moved = [classes.positions[name] for name in names]
         ids |= set(zip(moved, own.ids, strict=True))
         frequency |= dict(zip(moved, own.frequency, strict=False))
         for child, above in zip(moved, own.parents, strict=False):
@@ -35,10 +38,10 @@ def united_classes(inputs: Sequence[Input]) -> Classes:
     return classes
 
 
-def aligned(item: Input, classes: Classes) -> Dataset:
+def aligned(dataset: Dataset, names: Sequence[str], classes: Classes) -> Dataset:
     """Return a dataset under the united classes. A class that it lacks is partial where it boxes a subclass."""
-    moved = np.array([classes.positions[name] for name in item.renamed], np.int32)
-    result, lacking = relabelled(item.dataset, classes, moved), ~np.isin(np.arange(len(classes)), moved)
+    moved = np.array([classes.positions[name] for name in names], np.int32)
+    result, lacking = relabelled(dataset, classes, moved), ~np.isin(np.arange(len(classes)), moved)
     if not (classes.parents and lacking.any()):
         return result
     # Boxing every Man shows that a Person is there, but not that every Person is boxed.

@@ -1,0 +1,71 @@
+"""The classes that a run learns: its data's, joined with those of the model that it starts from, or a few of them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sparsebox.console import log
+from sparsebox.data import Classes, Dataset
+from sparsebox.data.hierarchy import copies, expand_labels
+from sparsebox.data.merging.align import aligned, united_classes
+from sparsebox.data.relabel import only
+from sparsebox.errors import InputError, listing
+from sparsebox.inference.model_file import read_about
+from sparsebox.training.settings import Settings
+
+
+def with_chosen_classes(dataset: Dataset, settings: Settings) -> Dataset:
+    """Return the training data under the classes of the model to be."""
+    if settings.from_run:
+        dataset = _joined(dataset, Path(settings.from_run))
+    if settings.classes is None and settings.rarest is None:
+        return dataset
+    if settings.classes is not None and settings.rarest is not None:
+        raise InputError("--classes and --rarest each choose the classes. Give one of them.")
+    kept = _rarest(dataset, settings.rarest) if settings.rarest else dataset.classes.mask(settings.classes)
+    dataset = restricted(dataset, kept)
+    if dataset.boxes.regions.all():
+        raise InputError(f"No training image has a box of {listing(dataset.classes.names) or 'no class'}. Name others.")
+    # An expert needs images without its classes too, but among a million of them it would rarely see its own.
+    boxed = np.unique(dataset.boxes.image)
+    others = np.random.default_rng(settings.seed).permutation(np.setdiff1d(np.arange(len(dataset)), boxed))
+    others = others[np.argsort(~np.isin(others, dataset.labels.image), kind="stable")][: len(boxed)]
+    names = listing(dataset.classes.names)
+    log.info(f"Learning only {names}, from the {len(boxed):,} images with their boxes and {len(others):,} others.")
+    return dataset.select(np.union1d(boxed, others))
+
+
+def restricted(dataset: Dataset, kept: np.ndarray) -> Dataset:
+    """Return a dataset with the classes that `(K,)` booleans mark. A box of another class passes to its ancestors."""
+    above = dataset.classes.implied & kept
+    heirs = above & (above.astype(np.float32) @ dataset.classes.ancestors == 0)  # the nearest; they imply the rest
+    return only(replace(expand_labels(dataset), boxes=copies(dataset.boxes, heirs)), kept)
+
+
+def known_before(classes: Classes, settings: Settings) -> np.ndarray:
+    """Return `(K,)` booleans: the classes of the model that the run starts from."""
+    old = read_about(Path(settings.from_run)).classes.positions if settings.from_run else {}
+    return np.array([name in old for name in classes.names], bool)
+
+
+def _joined(dataset: Dataset, run: Path) -> Dataset:
+    old, new = read_about(run).classes, dataset.classes
+    classes = united_classes([(old, old.names), (new, new.names)])
+    for names in classes.lookalikes():
+        if not (set(names) <= set(old.names) or set(names) <= set(new.names)):
+            raise InputError(
+                f"{run} and the data spell a class differently: {listing(map(repr, names))}. Rename it in the data, "
+                "as with `sparsebox merge DATA --rename OLD=NEW`."
+            )
+    added = classes.names[len(old) :]
+    log.info(f"Starting from {run}, which knows {listing(old.names)}." + bool(added) * f" New: {listing(added)}.")
+    return aligned(dataset, new.names, classes)
+
+
+def _rarest(dataset: Dataset, count: int) -> np.ndarray:
+    """Return `(K,)` booleans: the classes that are boxed in the fewest images, but in one at least."""
+    boxes = copies(dataset.boxes[~dataset.boxes.regions], dataset.classes.implied)
+    images = np.bincount(dataset.boxed_pairs(boxes)[1], minlength=len(dataset.classes))
+    order = np.argsort(images, kind="stable")
+    return np.isin(np.arange(len(images)), order[images[order] > 0][:count])

@@ -1,0 +1,164 @@
+"""Starting from a run, and choosing classes."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from sparsebox import InputError, load, load_model, train
+from sparsebox.data import Classes, State
+from sparsebox.data.convert import save
+from sparsebox.data.relabel import only, relabelled
+from sparsebox.inference.model_file import read_about
+from sparsebox.sampling.loss import memory_loss
+from sparsebox.training import DetectionDataset, DetectionLoader
+from sparsebox.training.classes import restricted, with_chosen_classes
+from sparsebox.training.learner import Learner, build_detector
+from sparsebox.training.run import Run
+from sparsebox.training.settings import resolve
+from tests.toy import TINY
+
+SHORT = {name: TINY[name] for name in ("batch_size", "steps", "precision", "device", "rois", "train_proposals")}
+
+
+@pytest.fixture(scope="module")
+def tyres(scenes):
+    """The same scenes, in which only the wheels are boxed, under a name that the old model lacks."""
+    return replace(only(scenes, scenes.classes.mask("wheel")), classes=Classes(("tyre",), (0,)))
+
+
+def test_weights_are_carried_over_by_name(scenes, run):
+    old, names = load_model(run), ["tyre", *reversed(scenes.classes.names[1:])]
+    new = build_detector(resolve(None, {"from_run": run}), Classes.named(names))
+    for name in names[1:]:
+        for key in ("weight", "bias"):
+            ours, theirs = (getattr(detector.head.logits, key) for detector in (new, old.detector))
+            assert ours[names.index(name)].equal(theirs[old.class_names.index(name)])
+    assert new.head.logits.bias[0].sigmoid().item() == pytest.approx(0.01)
+    before = old.detector.state_dict()
+    assert all(tensor.equal(before[key]) for key, tensor in new.state_dict().items() if "logits" not in key)
+
+
+def test_a_class_is_added_and_the_old_ones_are_unknown_not_absent(tyres, scenes, run, tmp_path, cli):
+    save(tyres, tmp_path / "tyres")
+    before = (run / "model.safetensors").read_bytes()
+    flags = [f"--set={name}={value}" for name, value in SHORT.items()]
+    result = cli("train", tmp_path / "tyres", "--from", run, "--out", tmp_path / "new", *flags)
+    assert result.code == 0
+    assert "New: tyre" in result.err
+    assert "the earlier model teaches them" in result.err
+    model = load_model(tmp_path / "new")
+    assert model.class_names == (*scenes.classes.names, "tyre")
+    assert model.detector.architecture == read_about(run).architecture
+    assert (run / "model.safetensors").read_bytes() == before
+    joined = with_chosen_classes(tyres, Run(tmp_path / "new").saved_settings())
+    assert (joined.states_of(0)[:-1] == State.UNKNOWN).all()
+
+
+def test_the_old_classes_keep_their_scores_where_plain_fine_tuning_loses_them(tyres, scenes, run, tmp_path, caplog):
+    def drift(method):
+        new = train(tyres, tmp_path / method, from_run=run, method=method, **SHORT | {"steps": 30, "validations": 0})
+        bins = torch.randn(1, 49 * 8, TINY["channels"], generator=torch.Generator().manual_seed(0))
+        after, before = (load_model(folder).detector.head(bins)[0][..., : len(scenes.classes)] for folder in (new, run))
+        return (after - before).abs().mean()
+
+    assert drift("auto") < drift("baseline") / 2
+    assert "will forget them" in caplog.text
+
+
+def test_the_mentor_teaches_only_unverified_classes_and_adds_boxes_of_no_class(tyres, run, monkeypatch):
+    monkeypatch.setattr("sparsebox.models.mentor.OBJECT_SCORE", 0)
+    settings = resolve(None, {"from_run": run, **SHORT})
+    data = with_chosen_classes(tyres, settings)
+    known = np.arange(len(data.classes)) < len(data.classes) - 1
+    learner = Learner(build_detector(settings, data.classes), settings, {}, None, known)
+    batch = next(iter(DetectionLoader(DetectionDataset(data), 2, short_edge=(64, 64), fill=True)))
+    batch.targets.states[1] = State.ABSENT
+    count = batch.targets.boxes.shape[1]
+    _, targets = learner.sampling.mentor.look(batch.images, batch.sizes, batch.targets)
+    assert targets.boxes[0, count:].any()
+    assert not targets.boxes[1, count:].any()
+    assert (targets.labels[:, count:] == -1).all()
+    assert learner.step(batch, 0, 2)[0]["memory"] == pytest.approx(0, abs=1e-5)
+    assert learner.step(batch, 1, 2)[0]["memory"] > 1e-5
+
+
+def test_the_memory_loss_by_hand():
+    logits, remembered = torch.tensor([[[0.0, 5.0]]]), torch.tensor([[[np.log(3.0), -5.0]]], dtype=torch.float32)
+    loss = memory_loss(logits, remembered, torch.tensor([[[True, False]]]), torch.tensor([[True]]))
+    assert loss == pytest.approx(0.75 * np.log(1.5) + 0.25 * np.log(0.5) + 0.25 * np.log(3) ** 2)
+
+
+def test_validation_reports_old_and_new_classes_apart(scenes, tmp_path):
+    old = train(scenes, tmp_path / "old", classes="car", **TINY)
+    new = train(scenes, tmp_path / "new", from_run=old, **SHORT)
+    last = json.loads((new / "log.jsonl").read_text().splitlines()[-1])["validation"]
+    assert {"old_ap50", "new_ap50"} < last.keys()
+    shutil.rmtree(old)
+    assert Run(new).saved_settings().from_run == str(old)
+
+
+def test_a_resumed_run_equals_an_unbroken_one(tyres, run, tmp_path, monkeypatch):
+    options = {"from_run": run, **SHORT, "checkpoint_minutes": 0}
+    whole, step = train(tyres, tmp_path / "whole", **options), Learner.step
+    with monkeypatch.context() as patch:
+        patch.setattr(Learner, "step", lambda self, batch, at, steps: 1 / (2 - at) and step(self, batch, at, steps))
+        with pytest.raises(ZeroDivisionError):
+            train(tyres, tmp_path / "broken", **options)
+    resumed = train(tyres, tmp_path / "broken", resume=True)
+    assert (resumed / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
+
+
+def test_what_does_not_fit_the_old_model_is_refused_before_anything_is_written(tyres, run, tmp_path):
+    cases = [
+        (tyres, {"from_run": run, "channels": 32}, "channels is 32, but the weights of"),
+        (tyres, {"from_run": tmp_path / "nowhere"}, "does not exist"),
+        (replace(tyres, classes=Classes.named(["Wheel"])), {"from_run": run}, "'wheel', 'Wheel'"),
+        (tyres, {"from_run": run, "classes": "car"}, "No training image has a box of car"),
+        (tyres, {"classes": "tire"}, "Did you mean 'tyre'"),
+        (tyres, {"classes": "tyre", "rarest": 1}, "Give one of them"),
+    ]
+    for data, options, message in cases:
+        with pytest.raises(InputError, match=message):
+            train(data, tmp_path / "run", **SHORT | options)
+        assert not (tmp_path / "run").exists()
+
+
+def test_an_expert_has_only_the_rarest_classes(scenes, run, tmp_path):
+    trained = scenes.split("train")
+    images = {
+        name: len(set(trained.boxes.image[trained.boxes.label == k])) for name, k in trained.classes.positions.items()
+    }
+    expert = train(scenes, tmp_path / "expert", from_run=run, rarest=2, **SHORT)
+    names = load_model(expert).class_names
+    assert sorted(images[name] for name in names) == sorted(images.values())[:2]
+    assert load(expert / "validation-labels").classes.names == names
+
+
+def test_an_expert_sees_as_many_images_without_its_classes_as_with(scenes):
+    rare = (scenes.boxes.label == 0) & np.isin(
+        scenes.boxes.image, np.unique(scenes.boxes.image[scenes.boxes.label == 0])[:3]
+    )
+    data = replace(scenes, boxes=scenes.boxes[rare | (scenes.boxes.label != 0)])
+    chosen = with_chosen_classes(data, resolve(None, {"classes": [scenes.classes.names[0]]}))
+    assert (len(chosen), len(set(chosen.boxes.image)), len(chosen.boxes)) == (6, 3, rare.sum())
+
+
+def test_a_box_of_a_class_that_is_left_out_passes_to_its_nearest_ancestor(scenes):
+    classes = Classes(("thing", "vehicle", "car"), (0, 1, 2), ((), (0,), (1,)))
+    cars = relabelled(scenes, classes, np.where(scenes.classes.mask("car"), 2, -1))
+    kept = restricted(cars, classes.mask("thing,vehicle"))
+    assert kept.classes.parents == ((), (0,))
+    assert kept.boxes.label.tolist() == [1] * len(cars.boxes)
+
+
+def test_class_balance_gives_every_class_the_same_share_of_draws(scenes):
+    first = scenes.boxes[np.unique(scenes.boxes.image, return_index=True)[1]]
+    data = replace(scenes, boxes=replace(first, label=(first.image < 2) * 1), splits={})
+    for balance, share in ((1, 1 / 2), (0.5, (1 / 2 + 2 / len(data)) / 2)):
+        plan = DetectionLoader(DetectionDataset(data), 2, class_balance=balance).plan
+        drawn = np.concatenate([order.images for order in plan.orders(0, 50 * len(plan))])
+        assert (drawn < 2).mean() == pytest.approx(share, abs=0.02)
