@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,16 @@ def refuse_existing(path: Path) -> None:
     """Raise unless `path` is free or an empty folder."""
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
         raise InputError(f"{path} already exists, and sparsebox never overwrites. Choose another name or remove it.")
+
+
+def free_name(path: Path, content: bytes | None = None) -> Path:
+    """Return the first of `name`, `name-2`, `name-3`, ... that is not taken, or that is a file of this `content`."""
+    names = chain([path], (path.with_stem(f"{path.stem}-{number}") for number in count(2)))
+    return next(
+        name
+        for name in names
+        if not os.path.lexists(name) or (content is not None and name.is_file() and name.read_bytes() == content)
+    )
 
 
 @contextmanager
