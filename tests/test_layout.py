@@ -10,10 +10,11 @@ from sparsebox.data.convert import save
 from tests.toy import TINY
 
 LAYERS = [
-    *("errors", "console", "files", "run_files", "typed", "boxes", "data", "evaluation", "reports"),
+    *("errors", "console", "files", "run_files", "typed", "display", "boxes", "data", "evaluation", "reports"),
     *("ops", "distributed", "sampling", "models", "inference", "training", "experiments", "review", "walkthrough"),
     *("cli", "__main__"),
 ]
+UPWARDS = {("display.py", "sparsebox.reports.notebook")}  # made only when a notebook asks an object for its HTML
 SOURCE = Path(sparsebox.__file__).parent
 
 
@@ -29,7 +30,8 @@ def test_imports_point_downwards():
         own = LAYERS.index(path.relative_to(SOURCE).parts[0].removesuffix(".py"))
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("sparsebox."):
-                assert LAYERS.index(node.module.split(".")[1]) <= own, f"{path} imports {node.module}"
+                downwards = LAYERS.index(node.module.split(".")[1]) <= own
+                assert downwards or (path.name, node.module) in UPWARDS, f"{path} imports {node.module}"
 
 
 def test_every_command_has_a_function_of_its_name(cli):
@@ -53,7 +55,7 @@ def test_commands_without_a_model_do_not_import_torch(scenes, tmp_path):
 from sparsebox.cli import main
 for command in ["inspect data", "sparsify data --alpha 0.5 --out a", "convert data --to coco --out b",
                 "merge a b --out c", "split data --val 2 --split test --out d", "show data --out e",
-                "parts data", "missing found.json data --out missing.json",
+                "parts data", "report data found.json --split test", "missing found.json data --out missing.json",
                 "evaluate data found.json --split test"]:
     try:
         main(command.split())

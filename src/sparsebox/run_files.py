@@ -6,6 +6,9 @@ MODEL, SETTINGS, RECORD, LOG = "model.safetensors", "settings.yaml", "run.json",
 PSEUDO_LABELS, REPORT = "pseudo-labels.json", "report.html"
 # The validation images' labels as a dataset, and the finished model's detections in them. A run may have neither.
 VALIDATION_LABELS, VALIDATION_DETECTIONS = "validation-labels", "validation.json"
+TRAINING_LABELS = "checkpoint-labels"  # until the run is finished
+# The file that marks a folder of `compare`, and the format version of the results in it.
+EXPERIMENT_MARK, RESULTS_VERSION = ".sparsebox-experiments", 1
 
 
 def is_run(path: Path) -> bool:

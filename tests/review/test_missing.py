@@ -1,5 +1,4 @@
 import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -71,17 +70,6 @@ def test_the_command_takes_a_run_and_overwrites_nothing(scenes, run, tmp_path, c
     assert result["candidates"] == len(records) > 0 and result["page"] == str(tmp_path / "m.html")
     assert all(record["file_name"].startswith("train-") for record in records)
     assert cli(*command).code == 2
-
-
-@pytest.fixture
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("Chromium is not installed")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 def test_the_whole_round_in_a_browser(scenes, tmp_path, browser, cli):

@@ -1,11 +1,23 @@
 """Commands that end in a page to look at."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from sparsebox.cli.options import print_table
+from sparsebox.cli.options import Seed, print_table, reads_data
+from sparsebox.cli.scoring import (
+    Classes,
+    Format,
+    Iou,
+    MaxDetections,
+    MinScore,
+    ModelNames,
+    Protocol,
+    Score,
+    ScoredSplit,
+    TrustIds,
+)
 
 app = typer.Typer()
 
@@ -26,3 +38,48 @@ def demo(
     print("\nAP50 on fully labelled test scenes:")
     print_table(["method", "all classes", "parts", f"parts, scores above {CONFIDENT}"], rows)
     print("\nPictures:", *result.pictures, sep="\n  ")
+    print(f"Report: {result.report}")
+
+
+@app.command()
+@reads_data
+def report(
+    truth: Annotated[
+        Path, typer.Argument(metavar="TRUTH_OR_RUN", help="A dataset, a run, or the results of `compare`.")
+    ],
+    detections: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[DETECTIONS]...", help="A file or folder for each model, or further runs."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A new .html file. Default: report.html, or the next free name.")
+    ] = None,
+    protocol: Protocol = None,
+    split: ScoredSplit = None,
+    iou: Iou = None,
+    min_score: MinScore = None,
+    max_detections: MaxDetections = None,
+    score: Score = 0.5,
+    classes: Classes = None,
+    bootstrap: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=2, help="Resamplings for the intervals. Default: 1000, fewer on large inputs."),
+    ] = None,
+    seed: Seed = 0,
+    format: Format = None,
+    model_names: ModelNames = None,
+    trust_ids: TrustIds = False,
+    **reading: Any,
+) -> None:
+    """Write scores, curves and the worst errors as one page that works offline.
+
+    \b
+      sparsebox report runs/first
+      sparsebox report data old.json new.json --out page.html
+    """
+    from sparsebox.reports.report import report
+
+    options: dict[str, Any] = {"protocol": protocol, "split": split, "iou": iou, "min_score": min_score}
+    options |= {"max_detections": max_detections, "score": score, "classes": classes, "bootstrap": bootstrap}
+    options |= {"seed": seed, "format": format, "model_names": model_names, "trust_ids": trust_ids}
+    print(report(truth, detections or [], out=out, **options, **reading))

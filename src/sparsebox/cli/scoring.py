@@ -14,32 +14,43 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+Protocol = Annotated[
+    str | None, typer.Option(metavar="P", help="voc07, voc, coco, lvis or openimages. Default: the truth's own.")
+]
+ScoredSplit = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A split, or all. Default: that of the detections' images.")
+]
+Iou = Annotated[float | None, typer.Option(metavar="T", help="One IoU threshold, in place of the protocol's.")]
+MinScore = Annotated[float | None, typer.Option(metavar="S", help="Count only detections above this score.")]
+MaxDetections = Annotated[
+    int | None, typer.Option(metavar="N", help="In place of the protocol's limit, such as COCO's 100.")
+]
+Score = Annotated[float, typer.Option(metavar="S", help="The score for precision, recall and errors.")]
+Classes = Annotated[str | None, typer.Option(metavar="a,b", help="Also give the means over these classes.")]
+Format = Annotated[str | None, typer.Option(metavar="NAME", help="The detections' format, if it is not recognised.")]
+ModelNames = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The class list that the detections' numbers refer to.")
+]
+TrustIds = Annotated[
+    bool, typer.Option("--trust-ids", help="Score even if the ids seem to mean other images or classes.")
+]
+
 
 @app.command()
 @reads_data
 def evaluate(
     truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="A dataset in any format.")],
     detections: Annotated[Path, typer.Argument(metavar="DETECTIONS", help="A file or folder of detections.")],
-    protocol: Annotated[
-        str | None, typer.Option(metavar="P", help="voc07, voc, coco, lvis or openimages. Default: the truth's own.")
-    ] = None,
-    split: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A split, or all. Default: that of the detections' images.")
-    ] = None,
-    iou: Annotated[
-        float | None, typer.Option(metavar="T", help="One IoU threshold, in place of the protocol's.")
-    ] = None,
-    min_score: Annotated[
-        float | None, typer.Option(metavar="S", help="Count only detections above this score.")
-    ] = None,
-    max_detections: Annotated[
-        int | None, typer.Option(metavar="N", help="In place of the protocol's limit, such as COCO's 100.")
-    ] = None,
-    score: Annotated[float, typer.Option(metavar="S", help="The score for precision, recall and errors.")] = 0.5,
+    protocol: Protocol = None,
+    split: ScoredSplit = None,
+    iou: Iou = None,
+    min_score: MinScore = None,
+    max_detections: MaxDetections = None,
+    score: Score = 0.5,
     precision: Annotated[
         float | None, typer.Option(metavar="P", help="Find each class's score threshold for this precision.")
     ] = None,
-    classes: Annotated[str | None, typer.Option(metavar="a,b", help="Also give the means over these classes.")] = None,
+    classes: Classes = None,
     sweep: Annotated[bool, typer.Option("--sweep", help="Give mAP as a function of the score threshold.")] = False,
     errors: Annotated[bool, typer.Option("--errors", help="Split the errors by kind, and list confusions.")] = False,
     bootstrap: Annotated[
@@ -52,15 +63,9 @@ def evaluate(
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the table of classes as CSV.")] = None,
     curves: Annotated[Path | None, typer.Option(metavar="FILE", help="Write precision-recall curves as CSV.")] = None,
     confusion: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the confusion matrix as CSV.")] = None,
-    format: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The detections' format, if it is not recognised.")
-    ] = None,
-    model_names: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The class list that the detections' numbers refer to.")
-    ] = None,
-    trust_ids: Annotated[
-        bool, typer.Option("--trust-ids", help="Score even if the ids seem to mean other images or classes.")
-    ] = False,
+    format: Format = None,
+    model_names: ModelNames = None,
+    trust_ids: TrustIds = False,
     as_json: Json = False,
     **reading: Any,
 ) -> None:

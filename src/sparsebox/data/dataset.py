@@ -11,6 +11,7 @@ import numpy as np
 from sparsebox.data.classes import Classes
 from sparsebox.data.problems import Problem
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source, State
+from sparsebox.display import Displayed
 from sparsebox.errors import InputError, listing, unknown
 
 Rows = TypeVar("Rows", Boxes, Labels)
@@ -27,7 +28,7 @@ def split_name(name: str) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Dataset:
+class Dataset(Displayed):
     """Annotations in flat arrays. Never changed in place: use `dataclasses.replace`.
 
     The state of a class in an image is its row in `labels` if it has one. Otherwise it is complete where the
@@ -62,6 +63,12 @@ class Dataset:
             order = np.argsort(cells * 4 + _PRECEDENCE[self.labels.state], kind="stable")
             cells = cells[order]
             object.__setattr__(self, "labels", self.labels[order[np.append(cells[1:] != cells[:-1], True)]])
+
+    @classmethod
+    def unlabelled(cls, images: Images, classes: Classes | None = None, root: Path = Path()) -> "Dataset":
+        """Return images without boxes, in one source that covers every class."""
+        classes = Classes.named([]) if classes is None else classes
+        return cls(classes, images, Boxes.empty(), (Source(root.name, "images", root, np.zeros(len(classes))),))
 
     def __len__(self) -> int:
         return len(self.images)

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsebox.data.tables import Table, column
+from sparsebox.display import Displayed
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +20,7 @@ class ScoredBoxes(Table):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Detections:
+class Detections(Displayed):
     """Detections that stand alone: they need no dataset until they are scored. Names win over ids.
 
     Attributes:

@@ -16,14 +16,17 @@ from sparsebox.data.formats.checks import Problems
 from sparsebox.data.load import Data, Reading, load
 from sparsebox.data.sizes import in_fractions
 from sparsebox.data.tables import Coverage, State
+from sparsebox.display import Displayed
 from sparsebox.errors import InputError
 
 _PERCENTILES = {"min": 0, "p5": 5, "median": 50, "p95": 95, "max": 100}
 
 
-def inspect(
-    data: Data, *, split: str | None = None, decode: bool = False, **reading: Unpack[Reading]
-) -> dict[str, Any]:
+class Inspection(dict[str, Any], Displayed):
+    """The result of `inspect`: a plain dictionary, which a notebook shows as a table."""
+
+
+def inspect(data: Data, *, split: str | None = None, decode: bool = False, **reading: Unpack[Reading]) -> Inspection:
     """Return a dataset's counts, label states, box sizes and problems, as plain JSON values. Faults do not stop it.
 
     Args:
@@ -40,7 +43,7 @@ def inspect(
     check_annotations(dataset, per_class, given, found)
     problems = sorted([*dataset.problems, *found.all()], key=lambda problem: problem.severity)
     per_image = np.bincount(boxes.image, minlength=len(dataset))
-    return {
+    document = {
         "images": len(dataset),
         "boxes": len(boxes),
         "classes": dict(zip(names, per_class.tolist(), strict=True)),
@@ -63,6 +66,7 @@ def inspect(
         "problems": [asdict(problem) for problem in problems],
         "train": _training_advice(dataset, given, split, reading),
     }
+    return Inspection(document)
 
 
 def _boxed_cells(dataset: Dataset) -> int:

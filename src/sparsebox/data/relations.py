@@ -15,6 +15,7 @@ from sparsebox.data.hierarchy import copies
 from sparsebox.data.load import Data, Reading, load
 from sparsebox.data.parts_map import PartsMap, parts_text
 from sparsebox.data.tables import Boxes, Labels
+from sparsebox.display import Displayed
 from sparsebox.errors import InputError
 from sparsebox.files import PathLike, new_file, refuse_existing
 
@@ -45,7 +46,7 @@ class Pair(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Relations:
+class Relations(Displayed):
     """Counts for each pair of classes, `[subject, part]`.
 
     Attributes:

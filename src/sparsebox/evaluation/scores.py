@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from sparsebox.data.tables import State
+from sparsebox.display import Displayed
 from sparsebox.errors import InputError
 from sparsebox.evaluation.averaging import average, known_mean, mean_ap
 from sparsebox.evaluation.bootstrap import Interval, Resampling, bootstrap
@@ -46,7 +47,7 @@ class Curve(NamedTuple):
         return Point(*map(float, (cut, self.precision[at], self.recall[at], f1[at])))
 
 
-class Scores:
+class Scores(Displayed):
     """Scores as fractions. Classes without a true box to find have none, and a mean of nothing is NaN.
 
     Precision, recall, curves and errors are taken at the protocol's first IoU threshold: 0.5 unless `iou` was given.

@@ -18,6 +18,7 @@ from sparsebox.evaluation.found import matched, named
 from sparsebox.evaluation.scores import plain
 from sparsebox.evaluation.unlabelled import Verdict, judge
 from sparsebox.files import PathLike, refuse_existing
+from sparsebox.reports.notebook import candidates_html
 from sparsebox.review.page import write_page
 from sparsebox.run_files import is_run
 
@@ -41,6 +42,9 @@ class Missing:
     min_score: float
     best_rejected: float | None
     page: Path | None
+
+    def _repr_html_(self) -> str:
+        return candidates_html(self.classes, self.min_score)
 
     def to_json(self) -> dict[str, Any]:
         """Return the document that `missing --json` prints."""

@@ -1,7 +1,7 @@
 """`demo`: withhold most part labels, train with and without part-aware sampling, and compare."""
 
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,15 @@ from sparsebox.data.convert import save
 from sparsebox.data.images import read_image
 from sparsebox.data.sparsify import sparsify
 from sparsebox.evaluation import Scores, evaluate
-from sparsebox.files import PathLike, refuse_existing
+from sparsebox.files import PathLike, free_name, refuse_existing
 from sparsebox.inference.model import Model, load_model
 from sparsebox.inference.predict import predict
+from sparsebox.reports.compose import View, compose
 from sparsebox.reports.draw import draw_boxes, side_by_side
+from sparsebox.reports.history import read_history
+from sparsebox.reports.pages import save_page
+from sparsebox.reports.sheet import Entry
+from sparsebox.run_files import REPORT
 from sparsebox.training.train import train
 from sparsebox.walkthrough.scenes import PARTS, generate
 
@@ -50,17 +55,17 @@ SETTINGS: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Demo:
-    """What the demo made: each method's VOC scores on the test scenes, and side-by-side pictures."""
+    """What the demo made: each method's VOC scores on the test scenes, side-by-side pictures, and a report."""
 
     folder: Path
     scores: dict[str, Scores]
     pictures: list[Path]
+    report: Path
 
 
 def demo(out: PathLike | None = None) -> Demo:
     """Run the demo in a new folder: by default `sparsebox-demo`, or the next free name like it."""
-    names = (Path("sparsebox-demo" + (f"-{number}" if number > 1 else "")) for number in count(1))
-    folder = Path(out) if out is not None else next(name for name in names if not name.exists())
+    folder = Path(out) if out is not None else free_name(Path("sparsebox-demo"))
     refuse_existing(folder)
 
     log.info(
@@ -79,7 +84,9 @@ def demo(out: PathLike | None = None) -> Demo:
     pictures = [
         _compare(test, image, models, folder / f"comparison-{image + 1}.png") for image in range(min(4, len(test)))
     ]
-    return Demo(folder, scores, pictures)
+    entries = [Entry(method, scores[method], read_history(folder / method)) for method in METHODS]
+    page = compose(f"Demo, with {ALPHA:.0%} of the part labels withheld", entries, View(CONFIDENT, PART_NAMES))
+    return Demo(folder, scores, pictures, save_page(page, folder / REPORT))
 
 
 def _compare(test: Dataset, image: int, models: dict[str, Model], path: Path) -> Path:

@@ -1,0 +1,126 @@
+"""Putting a report's sections together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparsebox.console import log
+from sparsebox.errors import listing
+from sparsebox.evaluation import Scores
+from sparsebox.evaluation.mistakes import KINDS
+from sparsebox.evaluation.scores import plain
+from sparsebox.reports.pages import render
+from sparsebox.reports.sheet import Entry, Groups, sheet
+from sparsebox.reports.worst import Album
+
+MOST_MODELS = 48
+_PICTURES, _OF_A_KIND = 240, 6  # on a page, and of one kind of error of one model
+_SAMPLES = 200, 1000  # the fewest and the most resamplings by default
+_VISITS = 5e8  # of detections, by all resamplings together
+
+
+@dataclass(frozen=True)
+class View:
+    """The options of `report` that say what to show."""
+
+    score: float = 0.5
+    classes: str | Sequence[str] | None = None
+    bootstrap: int | None = None
+    seed: int = 0
+
+
+def compose(title: str, entries: Sequence[Entry], view: View, experiment: dict[str, Any] | None = None) -> str:
+    """Return a report as HTML. An `experiment` brings its own tables, which take the place of the headline scores."""
+    scored = {entry.name: entry.scores for entry in entries if entry.scores}
+    first = next(iter(scored.values()), None)
+    values: dict[str, Any] = {"title": title, "score": view.score, "experiment": experiment, "entries": entries}
+    groups = _groups(first, view.classes)
+    if first:
+        values |= {"facts": facts(first), "iou": first.matches.protocol.thresholds, "notes": _notes(scored)}
+    if first and first.classes:
+        values |= _errors(scored, view.score) | ({} if experiment else _headlines(scored, groups, view))
+    return render("reports/templates/report.html", sheet=sheet(entries, groups, view.score), **values)
+
+
+def facts(scores: Scores) -> list[str]:
+    """Say what was scored, and how."""
+    matches, (first, *others) = scores.matches, scores.matches.protocol.thresholds
+    return [
+        f"{scores.protocol} protocol",
+        f"IoU {first:g}" + "".join(f" to {last:g}" for last in others[-1:]),
+        *([f"split {scores.split}"] if scores.split else []),
+        *([] if scores.min_score is None else [f"scores above {scores.min_score:g}"]),
+        f"{len(matches.truth):,} images",
+        f"{matches.counts[:, 0].sum():,} boxes",
+        f"{len(scores.classes):,} classes",
+    ]
+
+
+def cautions(scores: Scores) -> list[str]:
+    """Say what the truth makes doubtful about any model's scores."""
+    if not scores.classes:
+        return ["There is no score: the truth has no box to find. Crowds and difficult objects do not count."]
+    names = listing(scores.never_absent)
+    return [f"Never verified absent, so precision and AP are overestimates: {names}."] if names else []
+
+
+def _groups(scores: Scores | None, classes: str | Sequence[str] | None) -> Groups:
+    if scores is None or classes is None:
+        return {"All classes": None}
+    known = scores.matches.truth.classes
+    names = [known.names[label] for label in np.flatnonzero(known.mask(classes))]
+    return {"All classes": None, f"Only {listing(names, 4)}": names}
+
+
+def _notes(scored: dict[str, Scores]) -> list[str]:
+    notes = cautions(next(iter(scored.values())))
+    omissions = {
+        "Unmatched detections that are left out, as their class is unknown or partial in their image": [
+            scores.left_out for scores in scored.values()
+        ],
+        "Detections over the protocol's limit": [scores.over_limit for scores in scored.values()],
+        "Detections of classes that the truth lacks": [scores.skipped["classes"] for scores in scored.values()],
+        "Detections in images that the truth lacks": [scores.skipped["images"] for scores in scored.values()],
+    }
+    for words, counts in omissions.items():
+        if any(counts):
+            each = (
+                f"{count:,}" + f" of {name}" * (len(scored) > 1)
+                for name, count in zip(scored, counts, strict=True)
+                if count
+            )
+            notes.append(f"{words}: {listing(each, 4)}.")
+    return notes
+
+
+def _headlines(scored: dict[str, Scores], groups: Groups, view: View) -> dict[str, Any]:
+    """Return each model's intervals, and its paired difference from the first, for each group of classes."""
+    (against, first), *others = scored.items()
+    visits = 3 * len(groups) * sum(len(scores.matches.row) for scores in scored.values())
+    samples = int(np.clip(round(_VISITS / max(visits, 1), -2), *_SAMPLES)) if view.bootstrap is None else view.bootstrap
+    options: dict[str, Any] = {"score": view.score, "samples": samples, "seed": view.seed}
+    gains = {
+        title: {name: scores.difference(first, members, **options) for name, scores in others}
+        for title, members in groups.items()
+        if others
+    }
+    headlines = {
+        title: {name: scores.interval(members, **options) for name, scores in scored.items()}
+        for title, members in groups.items()
+    }
+    summaries = {name: dict(list(scores.summary.items())[2:]) for name, scores in scored.items()}
+    return plain(
+        {"headlines": headlines, "gains": gains, "summaries": summaries, "against": against, "samples": samples}
+    )
+
+
+def _errors(scored: dict[str, Scores], score: float) -> dict[str, Any]:
+    album, each = Album(), min(_PICTURES // (len(scored) * len(KINDS)), _OF_A_KIND)
+    errors = {name: album.errors(scores, score, each) for name, scores in scored.items()}
+    pictured = any(kind["pictures"] for own in errors.values() for kind in own["kinds"].values())
+    if album.failures:
+        outcome = "lacks the pictures of some errors" if pictured else "has no pictures of the errors"
+        log.info(f"The report {outcome}: {next(iter(album.failures.values()))}")
+    return {"errors": errors, "pictured": pictured, "unreadable": len(album.failures)}

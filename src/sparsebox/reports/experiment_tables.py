@@ -1,0 +1,63 @@
+"""An experiment's results as tables of text."""
+
+import re
+from typing import Any
+
+from sparsebox.console import printable
+
+METRICS = ("map", "ap50", "confident_ap50", "precision", "recall")
+
+Table = list[list[str]]
+
+
+def tables(results: dict[str, Any]) -> list[Table]:
+    """Return the table of methods, and one of the reported classes for each alpha. Headers come first."""
+    score, rows = results["score"], results["rows"]
+    figures = ["AP", "AP50", f"AP50 above {score}", "precision", "recall"]
+    found = [[["method", "alpha", "seeds", *figures, "AP gain", "recall gain", "recovered"], *map(_line, rows)]]
+    if results["classes"]:
+        for alpha in dict.fromkeys(row["alpha"] for row in rows):
+            own = [row for row in rows if row["alpha"] == alpha]
+            lines = [[name, *(_percent(row["classes"][name]["ap50"]) for row in own)] for name in own[0]["classes"]]
+            found.append([[f"AP50 at alpha {alpha:g}", *(row["method"] for row in own)], *lines])
+    return found
+
+
+def caption(results: dict[str, Any]) -> str:
+    """Say what the figures are."""
+    classes = f"{len(results['classes'])} reported classes" if results["classes"] else "all classes"
+    return (
+        f"Percent, under the {results['protocol']} protocol, for {classes} in {results['truth']['images']:,} images: "
+        f"the mean and standard deviation over seeds. Precision and recall count scores above {results['score']}. "
+        f"Gains are over {results['against']}, with paired 95% intervals from resampling the images. Recovered is the "
+        "share of the baseline's lost AP that a method wins back."
+    )
+
+
+def markdown(results: dict[str, Any]) -> str:
+    """Return the tables and their caption as Markdown, in which names stay text."""
+    blocks = []
+    for header, *lines in tables(results):
+        cells = [[*map(_escaped, header)], ["---", *["--:"] * len(header[1:])]]
+        cells += [[_escaped(line[0]), *line[1:]] for line in lines]
+        blocks.append("\n".join(f"| {' | '.join(line)} |" for line in cells))
+    return "\n\n".join([*blocks, _escaped(caption(results))]) + "\n"
+
+
+def _line(row: dict[str, Any]) -> list[str]:
+    means = [" ± ".join(_percent(value) for value in row[metric].values() if value is not None) for metric in METRICS]
+    gains = [_gain(row["difference"][metric]) if row["difference"] else "" for metric in ("map", "recall")]
+    recovered = "" if row["recovered"] is None else f"{row['recovered']:.0%}"
+    return [row["method"], f"{row['alpha']:g}", str(len(row["runs"])), *means, *gains, recovered]
+
+
+def _gain(interval: dict[str, float | None]) -> str:
+    return "{} ({} to {})".format(*("?" if value is None else f"{100 * value:+.1f}" for value in interval.values()))
+
+
+def _percent(value: float) -> str:
+    return f"{100 * value:.1f}"
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&!~$]", r"\\\g<0>", printable(text))
