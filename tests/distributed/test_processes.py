@@ -16,7 +16,7 @@ import torch
 import yaml
 from safetensors.torch import load_file, save_file
 
-from sparsebox import InputError, predict, sparsify, train
+from sparsebox import InputError, predict, read_detections, sparsify, train
 from sparsebox.data.convert import save
 from sparsebox.training.learner import build_detector
 from sparsebox.training.settings import resolve
@@ -98,7 +98,8 @@ def test_two_nodes_of_which_one_gets_only_empty_images(scenes, settings, tmp_pat
 
 def test_prediction_shards_with_no_image_lost_or_counted_twice(scenes, run, tmp_path):
     data, options = scenes.split("train"), {"precision": "float32", "device": "cpu"}
-    one, two = predict(run, data, **options), predict(run, data, tmp_path / "found.json", devices=2, **options)
+    one = predict(run, data, **options)
+    two = read_detections(predict(run, data, tmp_path / "found.json", devices=2, **options))
     assert (
         np.bincount(two.boxes.image).tolist() == np.bincount(one.boxes.image).tolist() and two.boxes.image.max() == 10
     )

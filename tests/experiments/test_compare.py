@@ -2,6 +2,7 @@ import json
 import statistics
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import yaml
 from safetensors.torch import load_file
@@ -136,3 +137,40 @@ def test_a_faulty_grid_is_refused_before_any_training(scenes, tmp_path, fields, 
 def test_somebody_elses_folder_is_refused(scenes, tmp_path):
     with pytest.raises(InputError, match="never overwrites"):
         compare(grid(tmp_path, methods=["baseline"]), tmp_path, data=scenes)
+
+
+def test_table_9_fuses_the_runs_of_table_8_and_experts(scenes, tmp_path):
+    names = tuple({"car": "Car", "wheel": "Wheel"}.get(name, name) for name in scenes.classes.names)
+    data = sparsify(replace(scenes, classes=Classes.named(names)), 0.5, classes="Wheel")
+    data = replace(data, splits={"train": data.rows("train"), "val": np.arange(11, 18)})
+    settings = {name: QUICK[name] for name in QUICK.keys() - {"anchor_scales", "preset"}} | {"batch_size": 11}
+    options = {"data": data, "settings": settings | {"train_short_edge": [32, 32]}, "bootstrap": 20}
+    table8 = compare("table8", tmp_path, **options)
+    assert [row["runs"][0]["settings"]["context"] for row in table8["rows"]] == [False, False, False, True, True]
+    table9 = compare("table9", tmp_path, **options)
+    best, equal, weighted = table9["rows"]
+    assert (best["method"], equal["method"]) == ("single best", "ensemble")
+    assert best["runs"][0]["detections"].startswith("tta-")
+    assert runs(tmp_path).count("federated") == runs(tmp_path).count("ensemble") == 2
+    assert (
+        table9["truth"]["images"] in (3, 4)
+        and weighted["difference"]["map"].keys() == equal["difference"]["map"].keys()
+    )
+    assert compare("table9", tmp_path, **options) == table9
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"methods": {"baseline": None, "b": {"like": "baselin"}}}, "Did you mean 'baseline'"),
+        ({"ensembles": {"e": {"of": ["baseline", "other"]}}}, "no row 'other'"),
+        (
+            {"ensembles": {"e": {"of": ["baseline"], "weights": "validation"}}, "tune_on": "train"},
+            "trained on or scored",
+        ),
+    ],
+)
+def test_a_wrong_ensemble_or_reference_is_refused_before_training(scenes, tmp_path, fields, message):
+    with pytest.raises(InputError, match=message):
+        compare(grid(tmp_path, **{"methods": ["baseline"]} | fields), tmp_path / "out", data=scenes)
+    assert not (tmp_path / "out/runs").exists()

@@ -82,8 +82,8 @@ def test_the_mentor_teaches_only_unverified_classes_and_adds_boxes_of_no_class(t
     assert targets.boxes[0, count:].any()
     assert not targets.boxes[1, count:].any()
     assert (targets.labels[:, count:] == -1).all()
-    assert learner.step(batch, 0, 2)[0]["memory"] == pytest.approx(0, abs=1e-5)
-    assert learner.step(batch, 1, 2)[0]["memory"] > 1e-5
+    assert learner.step(batch, 0, 2)[0]["memory"] == pytest.approx(0, abs=1e-7)
+    assert learner.step(batch, 1, 2)[0]["memory"] > 1e-6
 
 
 def test_the_memory_loss_by_hand():

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sparsebox.cli.options import Data, Split, reads_data
+from sparsebox.cli.options import CopyImages, Data, Split, reads_data
 from sparsebox.errors import InputError
 from sparsebox.typed import spelled
 
@@ -18,6 +18,10 @@ Precision = Annotated[
     str | None, typer.Option(metavar="NAME", help="float32, bfloat16 or float16. Default: chosen from the hardware.")
 ]
 Devices = Annotated[int, typer.Option(metavar="N", help="Work in this many processes, one for each GPU.")]
+Format = Annotated[str | None, typer.Option(metavar="NAME", help="The format, where FILE's name does not say.")]
+Ancestors = Annotated[
+    bool | None, typer.Option(help="Add each class's ancestors. Default: for a submission.", show_default=False)
+]
 Parts = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="YAML lines like `person: [helmet, vest]`, or open-images for the paper's map."),
@@ -110,12 +114,25 @@ def train(
 def predict(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder, or its model.safetensors.")],
     data: Annotated[list[Path], typer.Argument(metavar="DATA_OR_IMAGES...", help="A dataset, or images and folders.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A new file; .json is COCO results.")],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="A new file; .json is COCO results.")] = None,
     split: Split = None,
-    format: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The format, where FILE's name does not say.")
+    format: Format = None,
+    to: Annotated[
+        str | None,
+        typer.Option(metavar="FORMAT", help="Write --out as labels: coco, lvis, voc, yolo, openimages or sparsebox."),
     ] = None,
-    min_score: Annotated[float, typer.Option(metavar="S", help="Leave out weaker detections.")] = 0.001,
+    copy_images: CopyImages = False,
+    draw: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder for pictures.")] = None,
+    min_score: Annotated[
+        float | None,
+        typer.Option(metavar="S", help="Default: 0.001, and each class's own threshold for labels and pictures."),
+    ] = None,
+    tta: Annotated[bool, typer.Option("--tta", help="Fuse the detections of flips and three scales.")] = False,
+    flip: Annotated[bool | None, typer.Option(help="Look at the mirror image too.", show_default=False)] = None,
+    scales: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Look at these multiples of the usual size.")
+    ] = None,
+    ancestors: Ancestors = None,
     max_detections: Annotated[
         int | None, typer.Option(metavar="N", help="The most for one image. Default: the model's, at least 100.")
     ] = None,
@@ -126,9 +143,17 @@ def predict(
 ) -> None:
     """Detect objects in images, folders or a dataset.
 
-    Example: sparsebox predict runs/first my-data --split test --out found.json
+    \b
+    Examples:
+      sparsebox predict runs/first my-data --split test --out found.json
+      sparsebox predict runs/first photos --draw pictures
+      sparsebox predict runs/first photos --to yolo --out labelled
     """
+    if out is None and draw is None:
+        raise InputError("Say where the results go: give --out FILE, --draw DIR or both.")
     from sparsebox.inference.predict import predict
 
     options: dict[str, Any] = {"device": device, "devices": devices, "precision": precision, **reading}
+    options |= {"to": to, "copy_images": copy_images, "draw": draw, "ancestors": ancestors}
+    options |= {"tta": tta, "flip": flip, "scales": scales}
     predict(run, data, out, split=split, format=format, min_score=min_score, max_detections=max_detections, **options)

@@ -61,14 +61,14 @@ def convert(
         out: A new folder.
         copy_images: Copy the images. Otherwise the result refers to them by relative paths or links.
     """
-    to = _format(to)
+    to = check_format(to)
     refuse_existing(Path(out))
     return save(load(data, split, **reading), out, to, copy_images)
 
 
 def save(dataset: Dataset, out: PathLike, format: str = "sparsebox", copy_images: bool = False) -> Conversion:
     """Write a dataset to a new folder, which appears whole or not at all, and log what the format cannot hold."""
-    format = _format(format)
+    format = check_format(format)
     with new_folder(Path(out)) as folder:
         if format == "sparsebox":
             native.write(place_images(dataset, folder, "images", True) if copy_images else dataset, folder)
@@ -94,7 +94,8 @@ def save(dataset: Dataset, out: PathLike, format: str = "sparsebox", copy_images
     return Conversion(str(out), format, len(dataset), len(dataset.boxes), tuple(lost))
 
 
-def _format(name: str) -> str:
+def check_format(name: str) -> str:
+    """Return the one spelling of a format that can be written."""
     if (format := name.lower().replace("-", "").replace("_", "")) not in FORMATS:
         raise InputError(unknown("format", name, FORMATS))
     return format

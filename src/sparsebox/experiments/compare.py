@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,16 @@ from sparsebox.console import log
 from sparsebox.data import Dataset
 from sparsebox.data.load import Data
 from sparsebox.errors import InputError, TrainingError, listing, unknown
+from sparsebox.evaluation import evaluate
 from sparsebox.evaluation.protocols import choose_protocol
 from sparsebox.experiments.grid import find_grid, read_grid
 from sparsebox.experiments.material import material
-from sparsebox.experiments.planning import ALL_LABELS, plan_grid
+from sparsebox.experiments.planning import ALL_LABELS, Plan, plan_grid
 from sparsebox.experiments.results import reported_classes, results_of
 from sparsebox.experiments.scheduling import do_jobs
 from sparsebox.experiments.tables import markdown
 from sparsebox.files import PathLike, locked, new_file, refuse_existing
+from sparsebox.inference.ensemble import ensemble
 from sparsebox.ops.hardware import choose_device
 from sparsebox.training.settings import normalised
 
@@ -53,30 +56,39 @@ def compare(
     flags = normalised(settings or {}, Path())
     if data is None and chosen.data is None:
         raise InputError(f"The grid {file.stem} names no data. Give the dataset with --data.")
-    if ALL_LABELS in chosen.methods:
+    if ALL_LABELS in chosen.rows:
         raise InputError(f"{file}: the row {ALL_LABELS!r} is added by itself where labels are deleted. Remove it.")
-    if chosen.against not in (None, *chosen.methods):
-        raise InputError(f"{file}: `against` names a row. {unknown('row', chosen.against, chosen.methods)}")
+    if chosen.against not in (None, *chosen.rows):
+        raise InputError(f"{file}: `against` names a row. {unknown('row', chosen.against, chosen.rows)}")
     if chosen.protocol:
         choose_protocol(chosen.protocol, None, None)
     slots = _slots(devices or flags.get("device") or chosen.settings.get("device"), jobs)
     if not (folder / _MARK).exists():
         refuse_existing(folder)
 
-    trained, truth = material(data if isinstance(data, Dataset) else Path(data or str(chosen.data)), chosen)
+    parts = material(data if isinstance(data, Dataset) else Path(data or str(chosen.data)), chosen)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARK).touch()
     with locked(folder):
-        plan = plan_grid(chosen, flags | {"device": slots[0]}, trained, truth, folder)
-        classes = reported_classes(chosen, plan.cells, truth)
+        plan = plan_grid(chosen, flags | {"device": slots[0]}, parts, folder)
+        classes = reported_classes(chosen, plan.cells, parts.truth)
         failures = do_jobs(list(plan.jobs.values()), slots, folder / "logs")
-        results = {"format_version": FORMAT_VERSION, **results_of(chosen, plan.cells, truth, classes)}
+        _make_ensembles(plan, chosen.protocol)
+        results = {"format_version": FORMAT_VERSION, **results_of(chosen, plan.cells, parts.truth, classes)}
         if results["rows"]:
             log.info(f"The table is {_write(results, folder, file.stem)}")
     if failures:
         causes = listing((f"{run.name}: {cause}" for run, cause in failures.items()), 3)
         raise TrainingError(f"{len(failures):,} of {len(plan.jobs):,} runs failed, and are not in the table. {causes}")
     return results
+
+
+def _make_ensembles(plan: Plan, protocol: str | None) -> None:
+    """Write those that are missing, if their members have finished."""
+    scored = cache(lambda file: evaluate(str(plan.tuning), file, protocol=protocol).classes)
+    for file, method, members, tuning in plan.fusions:
+        if not file.exists() and all(map(Path.exists, members + tuning)):
+            ensemble(members, file, method=method, scores=list(map(scored, tuning)) or None)
 
 
 def _slots(devices: str | Sequence[str] | None, jobs: int) -> list[str]:

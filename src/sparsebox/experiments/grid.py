@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from sparsebox.data.load import Reading
-from sparsebox.errors import InputError, listing
+from sparsebox.errors import InputError, listing, unknown
 from sparsebox.files import PathLike, read_yaml
 from sparsebox.training.settings import Settings, layered, normalised
 from sparsebox.typed import NOTHING, Typed, spelled, within
@@ -16,10 +16,30 @@ _PATHS = ("data", "images", "labels", "hierarchy", "names")
 
 
 @dataclass(frozen=True)
+class Row(Typed):
+    """A row's settings, the row whose model it starts from, whether it predicts with `tta`, and whether it is shown."""
+
+    settings: Any
+    source: str | None = None
+    tta: bool = False
+    listed: bool = True
+
+
+@dataclass(frozen=True)
+class Ensemble(Typed):
+    """A row that joins the detections of others."""
+
+    members: Any = None
+    method: Literal["wbf", "nms"] = "wbf"
+    weights: Literal["equal", "validation"] = "equal"
+
+
+@dataclass(frozen=True)
 class Grid(Typed):
     """docs/experiments.md describes each field."""
 
-    methods: Any = None  # each row's name, and its settings
+    methods: Any = None  # each `Row`, by name
+    ensembles: Any = field(default_factory=dict)
     alphas: tuple[float, ...] = within((0.0,), 0, 1)
     seeds: tuple[int, ...] = within((0,), 0, 2**32 - 1)
     settings: Any = field(default_factory=dict)
@@ -31,6 +51,7 @@ class Grid(Typed):
     per_box: bool = False
 
     score_on: str | None = None
+    tune_on: str | None = None
     protocol: str | None = None
     report: tuple[str, ...] | None = None
     against: str | None = None
@@ -45,6 +66,11 @@ class Grid(Typed):
     voc_parts: bool | None = None
     box_format: str | None = None
 
+    @property
+    def rows(self) -> list[str]:
+        """The names of the table's rows."""
+        return [*(name for name, row in self.methods.items() if row.listed), *self.ensembles]
+
     def reading(self) -> Reading:
         """Return the options of `load` that are set."""
         values = {name: getattr(self, name) for name in Reading.__annotations__}
@@ -52,7 +78,7 @@ class Grid(Typed):
 
     def settings_of(self, row: str | None, flags: Mapping[str, Any]) -> Settings:
         """Return a row's settings, or the plain baseline's: the shared ones, then the flags, then its own."""
-        return layered([self.settings, flags, {"method": "baseline"} if row is None else self.methods[row]])
+        return layered([self.settings, flags, {"method": "baseline"} if row is None else self.methods[row].settings])
 
 
 def find_grid(grid: PathLike) -> Path:
@@ -75,15 +101,41 @@ def read_grid(file: Path, given: Mapping[str, Any]) -> Grid:
         rows = values.get("methods")
         if isinstance(rows, str | list):
             rows = dict.fromkeys(map(str.strip, rows.split(",") if isinstance(rows, str) else map(str, rows)))
-        values["methods"] = {
-            name: _settings({"method": name} | spelled(_mapping(own, name)), file.parent, name)
-            for name, own in _mapping(rows, "`methods`", "baseline: {}").items()
+        values["methods"] = {}
+        for name, own in _mapping(rows, "`methods`", "baseline: {}").items():
+            values["methods"][name] = _row(name, spelled(_mapping(own, name)), values["methods"], file.parent)
+        values["ensembles"] = {
+            name: _ensemble(name, spelled(_mapping(own, name, "of: [a, b]")), values["methods"])
+            for name, own in _mapping(values.get("ensembles"), "`ensembles`", "both: {of: [a, b]}").items()
         }
-        if not values["methods"]:
+        if not (any(row.listed for row in values["methods"].values()) or values["ensembles"]):
             raise InputError("it lists no methods. Add a line such as `methods: [baseline, pseudo-label]`.")
         return Grid.of(values | dict(given))
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
+
+
+def _row(name: str, own: dict[str, Any], above: Mapping[str, Row], folder: Path) -> Row:
+    """Read a row. `like` names an earlier one whose settings it changes, and `from` one whose model it starts from."""
+    source = own.pop("from") if str(own.get("from")) in above else None
+    like = own.pop("like", source)
+    if like is not None and str(like) not in above:
+        raise InputError(f"under `{name}`: `like` names an earlier row. {unknown('row', like, above)}")
+    base = Row({"method": name}) if like is None else above[like]
+    options = {"source": source or base.source, "tta": own.pop("tta", base.tta), "listed": own.pop("listed", True)}
+    inherited = {key: value for key, value in base.settings.items() if not (key == "steps" and "epochs" in own)}
+    return Row(_settings(inherited | own, folder, name), **options)
+
+
+def _ensemble(name: str, own: dict[str, Any], rows: Mapping[str, Row]) -> Ensemble:
+    if name in rows:
+        raise InputError(f"{name!r} names both a method and an ensemble. Rename one.")
+    if not isinstance(own.get("of"), list) or not own["of"]:
+        raise InputError(f"under `{name}`: list the rows to join, as `of: [a, b]`.")
+    for member in map(str, own["of"]):
+        if member not in rows:
+            raise InputError(f"under `{name}`: {unknown('row', member, rows)}")
+    return Ensemble.of({"members" if key == "of" else key: value for key, value in own.items()})
 
 
 def _settings(values: Any, folder: Path, name: str) -> dict[str, Any]:

@@ -4,26 +4,37 @@ import json
 import sys
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
 from sparsebox.data.load import load
-from sparsebox.data.results import write_detections
 from sparsebox.distributed.interrupts import follow_parent
 from sparsebox.errors import InputError, TrainingError
+from sparsebox.inference.predict import predict
 from sparsebox.training import DetectionDataset
 from sparsebox.training.procedure import train_stage
 from sparsebox.training.run import Run
 from sparsebox.training.settings import Settings
-from sparsebox.training.stages import detections_of, hold_out
+from sparsebox.training.stages import hold_out
+
+
+class Prediction(NamedTuple):
+    """A saved dataset to predict on, and whether to augment it."""
+
+    truth: Path
+    tta: bool = False
+
+    def file(self, run: Path) -> Path:
+        """Return where a run's detections go."""
+        return run / f"{'tta' if self.tta else 'detections'}-{self.truth.name}.json"
 
 
 @dataclass(frozen=True)
 class Job:
-    """Train on a saved dataset, and predict on another.
+    """Train on a saved dataset, and predict on others.
 
     Attributes:
-        truth: The dataset to predict on, unless the run only serves others.
         held_out: Train without the held-out share, as the calibration of pseudo labels does.
         needs: The runs that must finish first, by the setting that names each.
     """
@@ -31,14 +42,15 @@ class Job:
     data: Path
     run: Path
     settings: Settings
-    truth: Path | None
+    predictions: tuple[Prediction, ...]
     held_out: bool
     needs: dict[str, Path]
 
     @property
-    def result(self) -> Path:
-        """The last file that the job writes."""
-        return Run(self.run).model if self.truth is None else self.run / f"detections-{self.truth.name}.json"
+    def done(self) -> bool:
+        """Whether all that the job writes is there."""
+        files = [wanted.file(self.run) for wanted in self.predictions] or [Run(self.run).model]
+        return all(map(Path.exists, files))
 
     def do(self) -> None:
         """Do what is left of the job."""
@@ -50,8 +62,11 @@ class Job:
             if self.held_out:
                 dataset, settings = hold_out(DetectionDataset(dataset).data, settings).split("train"), settings.plain()
             train_stage(dataset, self.run, settings)
-        if self.truth is not None:
-            write_detections(detections_of(self.run, load(self.truth), settings), self.result)
+        for wanted in self.predictions:
+            if not (file := wanted.file(self.run)).exists():
+                predict(
+                    self.run, wanted.truth, file, tta=wanted.tta, device=settings.device, precision=settings.precision
+                )
 
     def as_json(self) -> str:
         """Return the text that this module reads as a program."""
@@ -61,7 +76,8 @@ class Job:
 if __name__ == "__main__":
     follow_parent()
     given = json.load(sys.stdin)
-    paths = {name: given[name] and Path(given[name]) for name in ("data", "run", "truth")}
+    paths = {name: Path(given[name]) for name in ("data", "run")}
+    given["predictions"] = tuple(Prediction(Path(truth), tta) for truth, tta in given["predictions"])
     needs = {name: Path(run) for name, run in given["needs"].items()}
     try:
         Job(**given | paths | {"settings": Settings.of(given["settings"]), "needs": needs}).do()

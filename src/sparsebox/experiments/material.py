@@ -1,20 +1,32 @@
 """The data of an experiment: the images to train on, and those to score on."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from sparsebox.console import log
 from sparsebox.data import Dataset
+from sparsebox.data.dataset import split_name
 from sparsebox.data.load import Data, load
 from sparsebox.data.relabel import only
 from sparsebox.data.sizes import with_sizes
+from sparsebox.data.split import split
 from sparsebox.errors import InputError, listing
 from sparsebox.experiments.grid import Grid
 from sparsebox.training.validation import unseen
 
 
-def material(data: Data, grid: Grid) -> tuple[Dataset, Dataset]:
-    """Return the training images with all their labels, and the truth to score against."""
+class Material(NamedTuple):
+    """The training images with all their labels, the truth to score against, and that to weigh ensembles by."""
+
+    trained: Dataset
+    truth: Dataset
+    tuning: Dataset | None
+
+
+def material(data: Data, grid: Grid) -> Material:
+    """Read and divide a grid's data."""
     whole = load(data, **grid.reading())
     training = whole.training_rows(grid.split)
     name = grid.score_on or next((name for name in ("val", "test") if _scorable(whole, name, training)), None)
@@ -27,7 +39,18 @@ def material(data: Data, grid: Grid) -> tuple[Dataset, Dataset]:
     trained, truth = replace(whole.select(training), splits={}), replace(whole.split(name), splits={})
     if not (fresh := unseen(truth, trained)).all():
         raise InputError(f"{(~fresh).sum():,} images of {name} are training images. Set `split` and `score_on` apart.")
-    return with_sizes(trained), with_sizes(truth)
+    if all(ensemble.weights == "equal" for ensemble in grid.ensembles.values()):
+        return Material(with_sizes(trained), with_sizes(truth), None)
+    tune_on = grid.tune_on or "val"
+    if split_name(tune_on) == split_name(name):
+        halves = split(truth, val=0.5, seed=0)
+        truth, tuning = (replace(halves.split(half), splits={}) for half in ("train", "val"))
+        log.info(f"Half of {name} sets the ensembles' weights, so all rows are scored on the other half.")
+    else:
+        tuning = replace(whole.split(tune_on), splits={})
+    if not (unseen(tuning, trained) & unseen(tuning, truth)).all():
+        raise InputError(f"Images of {tune_on} are trained on or scored. Set `tune_on` to a split of its own.")
+    return Material(with_sizes(trained), with_sizes(truth), with_sizes(tuning))
 
 
 def _scorable(whole: Dataset, name: str, training: np.ndarray) -> bool:

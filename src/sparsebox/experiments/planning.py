@@ -17,12 +17,12 @@ from sparsebox.data import Dataset
 from sparsebox.data.convert import save
 from sparsebox.data.sparsify import sparsify
 from sparsebox.errors import InputError
-from sparsebox.experiments.grid import Grid
-from sparsebox.experiments.jobs import Job
+from sparsebox.experiments.grid import Ensemble, Grid
+from sparsebox.experiments.jobs import Job, Prediction
+from sparsebox.experiments.material import Material
 from sparsebox.run_files import MODEL
 from sparsebox.training import DetectionDataset
-from sparsebox.training.methods import with_parts
-from sparsebox.training.procedure import check_method
+from sparsebox.training.procedure import checked_method
 from sparsebox.training.run import summary
 from sparsebox.training.settings import MACHINE_SETTINGS, Settings
 
@@ -30,12 +30,22 @@ ALL_LABELS = "all labels"
 
 
 class Cell(NamedTuple):
-    """One entry of a table."""
+    """One entry of a table, with the file of its detections. An ensemble's has no settings."""
 
     row: str
     alpha: float
     seed: int
-    job: Job
+    file: Path
+    settings: Settings | None
+
+
+class Fusion(NamedTuple):
+    """An ensemble to make: its file, its members' detections, and, to weigh them by, those on the tuning images."""
+
+    file: Path
+    method: str
+    members: list[Path]
+    tuning: list[Path]
 
 
 @dataclass
@@ -44,49 +54,76 @@ class Plan:
 
     folder: Path
     truth: Path
+    tuning: Path | None
     cells: list[Cell] = field(default_factory=list)
     jobs: dict[Path, Job] = field(default_factory=dict)
+    fusions: list[Fusion] = field(default_factory=list)
 
-    def add(self, data: Path, settings: Settings, *, held_out: bool = False, scored: bool = True) -> Job:
-        """Return the job that trains these settings, and add it and its teacher's unless they are known."""
+    def add(self, data: Path, settings: Settings, *, held_out: bool = False, source: Path | None = None) -> Path:
+        """Return the run that trains these settings, and add its job and its teacher's unless they are known."""
         # Defaults are left out, so that a setting which a later release adds does not rename the runs.
         usual = asdict(Settings()) | {name: getattr(settings, name) for name in MACHINE_SETTINGS}
         decisive = {name: value for name, value in asdict(settings).items() if value != usual[name]}
-        decisive |= {
-            name: _content(Path(decisive[name])) for name in ("weights", "teacher") if _is_path(decisive.get(name))
-        }
+        files = [name for name in ("weights", "teacher", "from_run") if _is_path(decisive.get(name))]
+        decisive |= {name: _content(Path(decisive[name])) for name in files}
+        needs = {}
+        if source:
+            needs["from_run"], decisive["from_run"] = source, source.name
         kind = "calibration" if held_out else settings.method.replace(",", "+")
         run = self.folder / "runs" / f"{kind}-seed{settings.seed}-{_digest([data.name, decisive])}"
-        needs = {}
         if "pseudo-label" in settings.methods and not settings.teacher:
-            needs["teacher"] = self.add(data, settings.plain(), scored=False).run
+            needs["teacher"] = self.add(data, settings.plain(), source=source)
             if settings.fitted_precisions():
                 recipe = replace(settings.plain(), holdout=settings.holdout)
-                needs["calibration"] = self.add(data, recipe, held_out=True, scored=False).run
-        scored |= run in self.jobs and self.jobs[run].truth is not None
-        self.jobs[run] = Job(data, run, settings, self.truth if scored else None, held_out, needs)
-        return self.jobs[run]
+                needs["calibration"] = self.add(data, recipe, held_out=True, source=source)
+        self.jobs.setdefault(run, Job(data, run, settings, (), held_out, needs))
+        return run
+
+    def predict(self, run: Path, truth: Path, tta: bool = False) -> Path:
+        """Have a run's job predict on a saved dataset, and return the file that it will write."""
+        job, wanted = self.jobs[run], Prediction(truth, tta)
+        self.jobs[run] = replace(job, predictions=tuple(dict.fromkeys([*job.predictions, wanted])))
+        return wanted.file(run)
+
+    def fuse(self, members: list[tuple[Path, bool]], ensemble: Ensemble, seed: int) -> Path:
+        """Add an ensemble of runs, each with or without `tta`, and return the file that it will have."""
+        tuned = self.tuning if ensemble.weights == "validation" else None
+        files = [self.predict(run, self.truth, tta) for run, tta in members]
+        tuning = [self.predict(run, tuned, tta) for run, tta in members] if tuned else []
+        digest = _digest([ensemble.method, *(file.parts[-2:] for file in files + tuning)])
+        file = Prediction(self.truth).file(self.folder / "runs" / f"ensemble-seed{seed}-{digest}")
+        self.fusions.append(Fusion(file, ensemble.method, files, tuning))
+        return file
 
 
-def plan_grid(grid: Grid, flags: Mapping[str, Any], trained: Dataset, truth: Dataset, folder: Path) -> Plan:
+def plan_grid(grid: Grid, flags: Mapping[str, Any], material: Material, folder: Path) -> Plan:
     """Save the datasets, and refuse any cell that cannot run before the first one starts."""
-    plan = Plan(folder, _stored(truth, folder, "truth"))
+    trained, truth, tuning = material
+    plan = Plan(folder, _stored(truth, folder, "truth"), None if tuning is None else _stored(tuning, folder, "tuning"))
     if any(grid.alphas):
         complete = _stored(trained, folder, "alpha0")
         for seed in grid.seeds:
-            plan.cells.append(Cell(ALL_LABELS, 0.0, seed, plan.add(complete, _of_cell(grid, None, flags, seed))))
+            settings = _of_cell(grid, None, flags, seed)
+            plan.cells.append(
+                Cell(ALL_LABELS, 0.0, seed, plan.predict(plan.add(complete, settings), plan.truth), settings)
+            )
     for alpha in grid.alphas:
         for seed in grid.seeds:
             thinned = sparsify(trained, alpha, classes=grid.thin, seed=seed, per_box=grid.per_box) if alpha else trained
             data, examples = _stored(thinned, folder, f"alpha{alpha:g}"), DetectionDataset(thinned).data
-            for row in grid.methods:
+            runs: dict[str, Path] = {}
+            for name, row in grid.methods.items():
                 try:
                     with quiet():
-                        settings = with_parts(examples, _of_cell(grid, row, flags, seed))
-                        check_method(examples, settings)
+                        settings = checked_method(examples, _of_cell(grid, name, flags, seed))
                 except InputError as error:
-                    raise InputError(f"{row} cannot run at alpha {alpha:g}, seed {seed}: {error}") from None
-                plan.cells.append(Cell(row, alpha, seed, plan.add(data, settings)))
+                    raise InputError(f"{name} cannot run at alpha {alpha:g}, seed {seed}: {error}") from None
+                runs[name] = plan.add(data, settings, source=runs.get(row.source))
+                if row.listed:
+                    plan.cells.append(Cell(name, alpha, seed, plan.predict(runs[name], plan.truth, row.tta), settings))
+            for name, ensemble in grid.ensembles.items():
+                members = [(runs[member], grid.methods[member].tta) for member in ensemble.members]
+                plan.cells.append(Cell(name, alpha, seed, plan.fuse(members, ensemble, seed), None))
     return plan
 
 

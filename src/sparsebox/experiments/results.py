@@ -26,7 +26,7 @@ def reported_classes(grid: Grid, cells: Sequence[Cell], truth: Dataset) -> list[
         return None
     names = list(grid.report)
     if names == ["parts"] and "parts" not in truth.classes.names:
-        names = [name for cell in cells for row in cell.job.settings.parts.values() for name in row]
+        names = [name for cell in cells if cell.settings for row in cell.settings.parts.values() for name in row]
     boxes = truth.boxes[~(truth.boxes.regions | truth.boxes.difficult)]
     boxed = np.unique(boxes.label)
     boxed = np.union1d(boxed, np.flatnonzero(truth.classes.ancestors[boxed].any(0)))
@@ -37,13 +37,14 @@ def reported_classes(grid: Grid, cells: Sequence[Cell], truth: Dataset) -> list[
 
 def results_of(grid: Grid, cells: Sequence[Cell], truth: Dataset, classes: list[str] | None) -> dict[str, Any]:
     """Return the document that `compare --json` prints: a row for each method and alpha that has a finished run."""
-    finished = [cell for cell in cells if cell.job.result.exists()]
-    baseline = next((name for name, own in grid.methods.items() if own["method"].lower() == "baseline"), None)
-    against, rows, protocol = grid.against or baseline or next(iter(grid.methods)), [], grid.protocol
-    for names, alpha in [([ALL_LABELS], 0.0), *((list(grid.methods), alpha) for alpha in grid.alphas)]:
+    finished = [cell for cell in cells if cell.file.exists()]
+    listed = {name: row for name, row in grid.methods.items() if row.listed}
+    baseline = next((name for name, row in listed.items() if row.settings["method"].lower() == "baseline"), None)
+    against, rows, protocol = grid.against or baseline or grid.rows[0], [], grid.protocol
+    for names, alpha in [([ALL_LABELS], 0.0), *((grid.rows, alpha) for alpha in grid.alphas)]:
         groups = {name: [cell for cell in finished if (cell.row, cell.alpha) == (name, alpha)] for name in names}
         scores = {
-            name: [evaluate(truth, cell.job.result, protocol=grid.protocol) for cell in group]
+            name: [evaluate(truth, cell.file, protocol=grid.protocol) for cell in group]
             for name, group in groups.items()
             if group
         }
@@ -91,7 +92,9 @@ def _figures(scores: Scores, classes: list[str] | None) -> dict[str, Any]:
 
 
 def _provenance(cell: Cell) -> dict[str, Any]:
-    run = Run(cell.job.run)
+    run = Run(cell.file.parent)
+    files = {"run": f"runs/{run.folder.name}", "detections": cell.file.name}
+    if cell.settings is None:
+        return files
     settings, record = asdict(run.saved_settings()), json.loads(read_text(run.record))
-    files = {"run": f"runs/{run.folder.name}", "detections": cell.job.result.name}
     return files | {"settings": settings, "versions": record["versions"], "data": record["data"]}

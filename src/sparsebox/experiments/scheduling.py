@@ -18,7 +18,7 @@ class _Queue:
     """The jobs that are left. One that fails takes only those that need it with it."""
 
     def __init__(self, jobs: Sequence[Job]) -> None:
-        self.waiting = [job for job in jobs if not job.result.exists()]
+        self.waiting = [job for job in jobs if not job.done]
         self.unfinished, self.total = {job.run for job in self.waiting}, len(jobs)
         self.failures: dict[Path, str] = {}
         if len(self.waiting) < len(jobs):

@@ -1,89 +1,130 @@
 """Running a model over the images of a dataset."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from sparsebox.console import log, progress
-from sparsebox.data import Dataset, Detections
+from sparsebox.data import Classes, Dataset, Detections
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.data.images import read_image
+from sparsebox.data.results.records import batches
 from sparsebox.distributed import group
 from sparsebox.errors import InputError, listing
-from sparsebox.inference.model import MIN_SCORE, Model, Prepared
+from sparsebox.inference.fusion import best_first
+from sparsebox.inference.model import MIN_SCORE, Model, View
 from sparsebox.ops.memory import reused_memory
 
+IMAGES_AT_ONCE = 256  # in each process; their detections are all that is in memory
 _READ_AHEAD = 32
-_JOIN_EVERY = 4096  # images, since a table for each takes more memory than its rows
 _CONFIDENT = 0.3
+
+
+class Part(NamedTuple):
+    """The detections in some consecutive images, by image and best first, and which images could not be read."""
+
+    images: range
+    boxes: ScoredBoxes
+    unreadable: list[int]
 
 
 class _Share(NamedTuple):
     boxes: ScoredBoxes
-    sizes: np.ndarray
-    failures: list[str]
-    crowded: list[str]
+    sizes: dict[int, tuple[int, int]]
+    failures: dict[int, str]
 
 
 def detect(
     model: Model, dataset: Dataset, min_score: float = MIN_SCORE, max_detections: int | None = None
 ) -> Detections:
-    """Return the detections in every readable image, under the dataset's own image and class ids.
+    """Return the detections in every readable image, under the dataset's own image and class ids."""
+    empty = no_detections(model.detector.classes, dataset)
+    parts = detect_in_parts(model, dataset, empty, min_score, max_detections)
+    return replace(empty, boxes=ScoredBoxes.concat([empty.boxes, *(part.boxes for part in parts)]))
 
-    In a group of processes, each takes every n-th image, and all get the whole result.
-    """
-    rows = range(group.rank(), len(dataset), group.size())
-    shares = group.everyone(_detect_in(rows, model, dataset, min_score, max_detections))
-    sizes, boxes = dataset.images.size.copy(), ScoredBoxes.concat([share.boxes for share in shares])
-    for rank, share in enumerate(shares):
-        sizes[rank :: len(shares)] = share.sizes
-    failures = [cause for share in shares for cause in share.failures]
-    if failures and len(failures) == len(dataset):
-        raise InputError(failures[0])
-    if failures:
-        log.warning(f"Skipped {len(failures):,} of {len(dataset):,} images:\n" + "\n".join(failures[:20]))
-    if crowded := [name for share in shares for name in share.crowded]:
-        log.warning(f"Confident detections were cut off in {listing(crowded, 3)}. Raise --max-detections.")
-    own, theirs = model.detector.classes, dict(zip(dataset.classes.names, dataset.classes.ids, strict=True))
+
+def no_detections(classes: Classes, dataset: Dataset) -> Detections:
+    """Return detections of these classes without any boxes yet, under the dataset's own image and class ids."""
+    theirs, images = dict(zip(dataset.classes.names, dataset.classes.ids, strict=True)), dataset.images
     # A class that the dataset lacks must not take an id that means another class there.
     taken = set(theirs.values())
-    ids = tuple(theirs.get(name, name if id in taken else id) for name, id in zip(own.names, own.ids, strict=True))
-    boxes = boxes[np.argsort(boxes.image, kind="stable")]
-    return Detections(boxes, dataset.images.id, ids, dataset.images.file, own.names, sizes)
+    pairs = zip(classes.names, classes.ids, strict=True)
+    ids = tuple(theirs.get(name, name if id in taken else id) for name, id in pairs)
+    return Detections(ScoredBoxes.empty(), images.id, ids, images.file, classes.names, images.size.copy())
 
 
-def _detect_in(rows: range, model: Model, dataset: Dataset, min_score: float, max_detections: int | None) -> _Share:
-    limit = max_detections or model.detector.architecture.max_detections
-    joined, sizes, crowded = [ScoredBoxes.empty()], dataset.images.size.copy(), []
-    found: list[ScoredBoxes] = []
-    failures: list[str] = []
+def detect_in_parts(
+    model: Model, dataset: Dataset, into: Detections, min_score: float, max_detections: int | None
+) -> Iterator[Part]:
+    """Yield the detections of a few images at a time, and note each image's size in `into`.
+
+    An unreadable file is named, and costs none of the others. In a group of processes, each takes every n-th image,
+    and all get the whole of each part.
+    """
+    limit, skipped, crowded = max_detections or model.detector.architecture.max_detections, 0, []
+    assert into.image_sizes is not None
     with progress() as bar, reused_memory(model.device):
-        results = model.stream(_prepared(rows, model, dataset, failures), min_score, max_detections)
-        for image, result in bar.track(results, len(rows), description="Predicting"):
-            sizes[image] = result.size
-            found.append(ScoredBoxes(np.full(len(result), image), result.labels, result.boxes, result.scores))
-            if len(found) == _JOIN_EVERY:
-                joined.append(ScoredBoxes.concat(found))
-                found.clear()
-            if len(result) == limit and result.scores[-1] > _CONFIDENT:
-                crowded.append(dataset.path(image).name)
-    return _Share(ScoredBoxes.concat(joined + found), sizes[rows], failures, crowded)
+        advance = partial(bar.advance, bar.add_task("Predicting", total=len(dataset)), group.size())
+        for span in batches(len(dataset), IMAGES_AT_ONCE * group.size()):
+            images = range(len(dataset))[span]
+            own = images[group.rank() :: group.size()]
+            shares = group.everyone(_share(own, model, dataset, min_score, max_detections, advance))
+            for image, size in (pair for share in shares for pair in share.sizes.items()):
+                into.image_sizes[image] = size
+            failures = dict(sorted(pair for share in shares for pair in share.failures.items()))
+            skipped += len(failures)
+            _report(list(failures.values()), len(images), skipped == len(dataset))
+            boxes = best_first(ScoredBoxes.concat([share.boxes for share in shares]))
+            seen, counts = np.unique(boxes.image[boxes.score > _CONFIDENT], return_counts=True)
+            crowded += seen[counts >= limit].tolist()
+            yield Part(images, boxes, list(failures))
+    if skipped:
+        log.warning(f"Skipped {skipped:,} of {len(dataset):,} images.")
+    if crowded:
+        names = listing((dataset.path(image).name for image in crowded), 3)
+        log.warning(f"Confident detections were cut off in {names}. Raise --max-detections.")
 
 
-def _prepared(rows: range, model: Model, dataset: Dataset, failures: list[str]) -> Iterator[tuple[int, Prepared]]:
-    """Decode and resize ahead of the model. An unreadable file is added to `failures`, and costs none of the others."""
+def _share(
+    rows: range, model: Model, dataset: Dataset, min_score: float, most: int | None, advance: Callable[[], None]
+) -> _Share:
+    found, sizes, failures = [ScoredBoxes.empty()], {}, dict[int, str]()
+    for image, result in model.stream(_prepared(rows, model, dataset, failures), min_score, most):
+        found.append(ScoredBoxes(np.full(len(result), image), result.labels, result.boxes, result.scores))
+        sizes[image] = result.size
+        advance()
+    return _Share(ScoredBoxes.concat(found), sizes, failures)
 
-    def prepare(image: int) -> Prepared:
+
+def _report(failures: list[str], images: int, hopeless: bool) -> None:
+    """Name each unreadable file, unless all fail, which has one cause."""
+    if hopeless:
+        raise InputError(failures[0])
+    if len(failures) == images > 1:
+        log.warning(f"{failures[0]} Nor can the next {images - 1:,} images be read.")
+        return
+    for failure in failures:
+        log.warning(failure)
+
+
+def _prepared(
+    rows: range, model: Model, dataset: Dataset, failures: dict[int, str]
+) -> Iterator[tuple[int, list[View]]]:
+    """Decode and resize ahead of the model."""
+
+    def prepare(image: int) -> list[View]:
         return model.prepare(read_image(dataset.path(image), tuple(dataset.images.size[image].tolist())))
 
     with ThreadPoolExecutor(min(8, group.cores())) as pool:
-        ahead: deque[Future[Prepared]] = deque()
+        ahead: deque[Future[list[View]]] = deque()
         for at, image in enumerate(rows):
             ahead.extend(pool.submit(prepare, row) for row in rows[at + len(ahead) : at + _READ_AHEAD])
             try:
                 yield image, ahead.popleft().result()
             except InputError as error:
-                failures.append(str(error))
+                failures[image] = str(error)

@@ -1,41 +1,83 @@
 """`predict`: detections for files, folders and datasets."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, overload
 
 import numpy as np
 
 from sparsebox.console import log
-from sparsebox.data import Boxes, Classes, Dataset, Detections, Images, Source
-from sparsebox.data.images import SUFFIXES, find_images
-from sparsebox.data.load import Data, Reading, load
-from sparsebox.data.results import check_output, write_detections
+from sparsebox.data import Detections
+from sparsebox.data.convert import FORMATS, check_format, save
+from sparsebox.data.detections import ScoredBoxes
+from sparsebox.data.load import Reading
+from sparsebox.data.results import FORMATS as DETECTION_FORMATS
+from sparsebox.data.results import check_output, detection_writer
+from sparsebox.data.results.records import Append
 from sparsebox.distributed import group
 from sparsebox.distributed.launch import launch
 from sparsebox.errors import InputError
-from sparsebox.files import PathLike
-from sparsebox.inference.detect import detect
-from sparsebox.inference.model import MIN_SCORE, Model, load_model
+from sparsebox.files import PathLike, refuse_existing
+from sparsebox.inference.ancestors import hierarchy_of, most_specific, with_ancestors
+from sparsebox.inference.detect import detect_in_parts, no_detections
+from sparsebox.inference.inputs import Inputs, images_of
+from sparsebox.inference.keeping import as_labels, save_drawings
+from sparsebox.inference.model import MIN_SCORE, SCALES, Model, load_model
 
 
-def predict(
+@dataclass(frozen=True)
+class _Outputs:
+    out: Path | None
+    format: str | None
+    to: str | None
+    draw: Path | None
+
+    def checked(self) -> "_Outputs":
+        """Refuse what could not be written, before the work. Returns the outputs with their formats spelled out."""
+        if self.draw:
+            refuse_existing(self.draw)
+            first, second = sorted(path.resolve() for path in (self.draw, self.out or self.draw))
+            if self.out and second.is_relative_to(first):
+                raise InputError(f"--out {self.out} and --draw {self.draw} overlap. Give each a place of its own.")
+        if self.to:
+            if self.format or not self.out:
+                raise InputError("--to writes labels as a dataset. Give a new folder with --out, and no --format.")
+            refuse_existing(self.out)
+            return replace(self, to=check_format(self.to))
+        if str(self.format).lower() in set(FORMATS) - set(DETECTION_FORMATS):
+            raise InputError(f"--format is for files of detections. For labels, give --to {self.format}.")
+        return replace(self, format=check_output(self.out, self.format) if self.out else None)
+
+
+@overload
+def predict(run: PathLike | Model, data: Inputs, out: None = None, **options: Any) -> Detections: ...
+@overload
+def predict(run: PathLike | Model, data: Inputs, out: PathLike, **options: Any) -> Path: ...
+def predict(  # type: ignore[misc]
     run: PathLike | Model,
-    data: Data | Sequence[PathLike],
+    data: Inputs,
     out: PathLike | None = None,
     *,
     split: str | None = None,
     format: str | None = None,
-    min_score: float = MIN_SCORE,
+    to: str | None = None,
+    copy_images: bool = False,
+    draw: PathLike | None = None,
+    min_score: float | None = None,
     max_detections: int | None = None,
+    tta: bool = False,
+    flip: bool | None = None,
+    scales: Sequence[float] | str | None = None,
+    ancestors: bool | None = None,
     device: str = "auto",
     precision: str = "auto",
     devices: int = 1,
     **reading: Unpack[Reading],
-) -> Detections:
-    """Detect objects, and return the detections.
+) -> Detections | Path:
+    """Detect objects. Returns the detections, or with `out` its path: they are then written as they are found.
 
     Args:
         run: A run's folder, its model file, or a loaded model.
@@ -43,66 +85,70 @@ def predict(
         out: A new file to write them to; `.json` is COCO results.
         split: The split of a dataset; by default all of its images.
         format: The format of `out`, where its name does not say.
+        to: Write the folder `out` as a dataset in this format, with the confident detections as its labels.
+        copy_images: Copy the images into that dataset.
+        draw: A new folder for pictures of the confident detections.
+        min_score: One threshold for all outputs. By default, labels and pictures take each class's from the model,
+            and detections keep the weak ones too.
         max_detections: The most for one image; by default the model's own limit.
+        tta: Test-time augmentation, over flips and three scales. `flip` and `scales` choose the views one by one.
+        ancestors: Add each detection's ancestor classes. By default, only a submission has them.
         devices: Divide the images among this many processes. Under `torchrun`, leave it out.
     """
     if devices != 1:
+        options = {name: value for name, value in locals().items() if name not in ("devices", "reading")}
         if isinstance(run, Model):
             raise InputError("A loaded model stays on its one device. For several, give the run's folder.")
-        options: dict[str, Any] = {
-            "split": split,
-            "format": format,
-            "device": device,
-            "precision": precision,
-            **reading,
-        }
-        again = partial(predict, run, data, out, min_score=min_score, max_detections=max_detections, **options)
-        return launch(again, devices, device)
+        return launch(partial(predict, **options, **reading), devices, device)
     group.join(share_callers=False)
-    if out is not None:
-        group.first(lambda: check_output(out, format))
-    dataset = _images_of(data, split, reading)
+    outputs = group.first(
+        _Outputs(None if out is None else Path(out), format, to, Path(draw) if draw else None).checked
+    )
+    hierarchy = reading.pop("hierarchy", None)
+    dataset = images_of(data, split, reading)
     model = run if isinstance(run, Model) else load_model(run, device, precision)
-    detections = detect(model, dataset, min_score, max_detections)
-    if out is not None:
-        group.first(lambda: write_detections(detections, out, format))
-        log.info(f"Wrote {len(detections):,} detections in {len(dataset):,} images to {out}")
-    return detections
+    if tta or flip or scales:
+        model = model.augmented(tta if flip is None else flip, scales or (SCALES if tta else [1]))
+    own = model.detector.classes
+    family = hierarchy_of(own, dataset.classes, hierarchy, ancestors, outputs.format == "kaggle")
+    empty = no_detections(family or own, dataset)
+    thresholds = np.array(list(model.thresholds.values())) if min_score is None else np.full(len(own), min_score)
+    lowest = min(MIN_SCORE, *thresholds) if min_score is None else min_score
+
+    found, sure, readable, count = [empty.boxes], [empty.boxes], np.ones(len(dataset), bool), 0
+    with _shared_writer(empty, None if outputs.to else outputs.out, outputs.format) as append:
+        for images, boxes, unreadable in detect_in_parts(model, dataset, empty, lowest, max_detections):
+            readable[unreadable] = False
+            if outputs.to or outputs.draw:
+                sure.append(boxes[boxes.score >= thresholds[boxes.label]])
+            boxes = with_ancestors(boxes, family) if family else boxes
+            append(images, boxes)
+            found += [boxes] if outputs.out is None else []
+            count += len(boxes)
+    if outputs.out and not outputs.to:
+        log.info(f"Wrote {count:,} detections in {readable.sum():,} images to {outputs.out}")
+
+    def keep() -> None:
+        boxes = most_specific(ScoredBoxes.concat(sure), own)
+        if outputs.to and outputs.out:
+            sized = replace(dataset, images=replace(dataset.images, size=empty.image_sizes))  # type: ignore[arg-type]
+            note = {"step": "predict", "thresholds": dict(zip(own.names, thresholds.tolist(), strict=True))}
+            save(as_labels(boxes, own, sized, note).select(readable), outputs.out, outputs.to, copy_images)
+            log.info(f"Wrote {len(boxes):,} boxes as the labels of {readable.sum():,} images to {outputs.out}")
+        if outputs.draw:
+            save_drawings(boxes, own, dataset, np.flatnonzero(readable), outputs.draw)
+            log.info(f"Drew {len(boxes):,} detections on {readable.sum():,} images in {outputs.draw}")
+
+    group.first(keep)
+    return outputs.out or replace(empty, boxes=ScoredBoxes.concat(found))
 
 
-def _images_of(data: Data | Sequence[PathLike], split: str | None, reading: Reading) -> Dataset:
-    """Return a dataset if `data` is one, since detections then carry its ids. Faults in its labels do not matter."""
-    if isinstance(data, Dataset):
-        return load(data, split, strict=False, **reading)
-    paths = [Path(data)] if isinstance(data, str | os.PathLike) else [Path(path) for path in data]
-    if len(paths) != 1 or paths[0].suffix.lower() in SUFFIXES:
-        if split is not None:
-            raise InputError("Image files have no splits. Leave out --split, or give one dataset.")
-        return _plain(paths)
-    if split is not None or not paths[0].is_dir() or reading:
-        return load(paths[0], split, strict=False, **reading)
-    files = find_images(paths[0])
-    try:
-        dataset = load(paths[0], strict=False)
-    except InputError:
-        return _plain(paths)
-    listed = {dataset.path(image).resolve() for image in range(len(dataset))}
-    others = [file for file in files if file.resolve() not in listed]
-    if others:
-        log.info(f"The labels in {paths[0]} leave out {len(others):,} of its images, so it is read as plain images.")
-    return _plain(paths) if others else dataset
-
-
-def _plain(paths: list[Path]) -> Dataset:
-    """Return images without labels. Each is known by its path from the folder that holds them all."""
-    paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (links keep their own names)
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Check the path.")
-    files = list(dict.fromkeys(file for path in paths for file in (find_images(path) if path.is_dir() else [path])))
-    if not files:
-        raise InputError(f"There are no images ({', '.join(SUFFIXES)}) in {', '.join(map(str, paths)) or 'the list'}.")
-    root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in paths]))
-    names, stems = [file.relative_to(root).as_posix() for file in files], [file.stem for file in files]
-    images = Images(stems if len(set(stems)) == len(stems) else names, names)
-    return Dataset(Classes.named([]), images, Boxes.empty(), (Source(root.name, "images", root, np.zeros(0)),))
+@contextmanager
+def _shared_writer(empty: Detections, out: Path | None, format: str | None) -> Iterator[Append]:
+    """Write in the first process alone. All get its errors."""
+    with ExitStack() as stack:
+        writers: list[Append] = []
+        if out is not None:
+            group.first(lambda: writers.append(stack.enter_context(detection_writer(empty, out, format))))
+        yield lambda images, boxes: group.first(lambda: writers[0](images, boxes) if writers else None)
+        group.first(stack.close)

@@ -42,12 +42,14 @@ def train_stage(dataset: Dataset, folder: Path, settings: Settings) -> None:
     complete(Run(folder), DetectionDataset(replace(dataset, splits={})), settings, lambda: None)
 
 
-def check_method(dataset: Dataset, settings: Settings) -> None:
-    """Refuse a method that cannot run on these examples, without training."""
+def checked_method(dataset: Dataset, settings: Settings) -> Settings:
+    """Return the settings with their parts map written out, or refuse a method that cannot run on these examples."""
     _check_trainable(dataset)
     dataset = with_chosen_classes(dataset, settings)
+    settings = with_parts(dataset, settings)
     choose_rules(dataset, settings, torch.device("cpu"))
     check_teacher(dataset, settings)
+    return settings
 
 
 def complete(run: Run, examples: DetectionDataset, settings: Settings, held_out: Callable[[], Dataset | None]) -> None:

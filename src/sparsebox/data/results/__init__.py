@@ -1,7 +1,9 @@
 """Files of detections: COCO results, VOC result files, per-image text files, Open Images CSV and Kaggle submissions."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from sparsebox.console import log
@@ -10,12 +12,18 @@ from sparsebox.data.formats.class_files import read_classes
 from sparsebox.data.formats.layout import head
 from sparsebox.data.formats.text import BOX_FORMATS
 from sparsebox.data.results import coco, openimages, text
-from sparsebox.data.results.records import check_numbers
+from sparsebox.data.results.records import Append, check_numbers
 from sparsebox.errors import InputError, unknown
 from sparsebox.files import PathLike, new_file, new_folder, refuse_existing
 
-_FILES = {"coco": coco.write, "openimages": openimages.write, "kaggle": openimages.write_submission}
-FORMATS = (*_FILES, "voc", "text")
+_Writer = Callable[[Detections, Path, Path], AbstractContextManager[Append]]
+_FILES: dict[str, _Writer] = {
+    "coco": coco.writer,
+    "openimages": openimages.writer,
+    "kaggle": openimages.submission_writer,
+}
+_WRITERS: dict[str, _Writer] = _FILES | {"voc": partial(text.writer, format="voc"), "text": text.writer}
+FORMATS, IN_FRACTIONS = tuple(_WRITERS), ("openimages", "kaggle")
 _READABLE = (*FORMATS, "yolo", "yolo-score-first")
 
 
@@ -106,11 +114,18 @@ def write_detections(detections: Detections, out: PathLike, format: str | None =
     `.json` is `coco`; `.csv` is `openimages`, or `kaggle` if the name holds "submission" or "kaggle"; a name without
     a suffix is a folder of `text` files. `voc` must be asked for.
     """
-    out, format = Path(out), check_output(out, format)
     check_numbers(detections.boxes.xyxy, detections.boxes.score, lambda row: f"Detection {row + 1}")
-    with new_file(out) if format in _FILES else new_folder(out) as draft:
-        if format in _FILES:
-            _FILES[format](detections, draft, out)
-        else:
-            text.write(detections, draft, out, format)
-    return out
+    with detection_writer(detections, out, format) as append:
+        append(range(len(detections.image_ids)), detections.boxes)
+    return Path(out)
+
+
+@contextmanager
+def detection_writer(detections: Detections, out: PathLike, format: str | None = None) -> Iterator[Append]:
+    """Like `write_detections`, for boxes that arrive a few images at a time, under the lists of `detections`."""
+    out, format = Path(out), check_output(out, format)
+    with (
+        new_file(out) if format in _FILES else new_folder(out) as draft,
+        _WRITERS[format](detections, draft, out) as append,
+    ):
+        yield append

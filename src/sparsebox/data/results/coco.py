@@ -5,17 +5,19 @@ import json
 import re
 import struct
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparsebox.boxes import side
 from sparsebox.console import log
-from sparsebox.data.detections import Detections
-from sparsebox.data.results.records import Keys, assemble, batches, corners, keys
+from sparsebox.data.detections import Detections, ScoredBoxes
+from sparsebox.data.results.records import Append, Keys, assemble, batches, corners, keys
 from sparsebox.errors import InputError
 
 _PIECE = 1 << 17
@@ -129,27 +131,38 @@ def _identities(pieces: list[dict[str, Any]], key: str, path: Path) -> Keys:
     return keys(names if ids.null_count else ids, None if names.null_count or not len(names) else names)
 
 
-def write(detections: Detections, draft: Path, out: Path) -> None:
+@contextmanager
+def writer(detections: Detections, draft: Path, out: Path) -> Iterator[Append]:
     """Write one record on each line."""
-    boxes, xyxy = detections.boxes, corners(detections, False, out)
-    files = None if detections.image_files is None else detections.image_files.to_pylist()
-    images = _members("image_id", detections.image_ids.to_pylist(), files)
     classes = _members("category_id", detections.class_ids, detections.class_names)
-    with draft.open("w", encoding="ascii") as file:
-        file.write("[")
+
+    def append(images: range, boxes: ScoredBoxes) -> None:
+        span, xyxy = slice(images.start, images.stop), corners(boxes, detections, False, out)
+        files = None if detections.image_files is None else detections.image_files[span].to_pylist()
+        named = _members("image_id", detections.image_ids[span].to_pylist(), files)
+
+        def text(rows: slice) -> pa.Buffer:
+            # Arrow prints the shortest decimals that read back exactly, several times faster than Python.
+            numbers = [*xyxy[rows, :2].T, *side(xyxy[rows, :2], xyxy[rows, 2:]).T, boxes.score[rows]]
+            *bbox, score = (pa.array(column).cast(pa.string()) for column in numbers)
+            image, label = named.take(boxes.image[rows] - images.start), classes.take(boxes.label[rows])
+            box = pc.binary_join_element_wise(*bbox, ", ")
+            parts = ",\n{", image, ", ", label, ', "bbox": [', box, '], "score": ', score, "}"
+            lines = pc.binary_join_element_wise(*parts, "")
+            return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
+
         for rows in batches(len(boxes)):
-            xywh = np.c_[xyxy[rows, :2], side(xyxy[rows, :2], xyxy[rows, 2:])]
-            columns = (column.tolist() for column in (boxes.image[rows], boxes.label[rows], xywh, boxes.score[rows]))
-            lines = [
-                f'\n{{{images[image]}, {classes[label]}, "bbox": {bbox}, "score": {score}}}'
-                for image, label, bbox, score in zip(*columns, strict=True)
-            ]
-            file.write("," * bool(rows.start) + ",".join(lines))
-        file.write("\n]\n")
+            file.write(text(rows).slice(int(file.tell() == 1)))  # no comma before the first
+
+    with draft.open("wb") as file:
+        file.write(b"[")
+        yield append
+        file.write(b"\n]\n")
 
 
-def _members(key: str, ids: Any, names: Any) -> list[str]:
+def _members(key: str, ids: Any, names: Any) -> pa.Array:
     """Return the JSON members that identify each image or class."""
     if names is None:
-        return [json.dumps({key: id})[1:-1] for id in ids]
-    return [json.dumps({key: id, _KEYS[key]: name})[1:-1] for id, name in zip(ids, names, strict=True)]
+        return pa.array([json.dumps({key: id})[1:-1] for id in ids], pa.string())
+    pairs = zip(ids, names, strict=True)
+    return pa.array([json.dumps({key: id, _KEYS[key]: name})[1:-1] for id, name in pairs], pa.string())

@@ -1,6 +1,7 @@
 """Open Images predictions and Kaggle submissions: CSV files with corners in fractions of the image."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsebox.data.cells import escaped, unescaped
-from sparsebox.data.detections import Detections
+from sparsebox.data.detections import Detections, ScoredBoxes
 from sparsebox.data.formats.rows import decoded, find_header, numbers, read_csv
 from sparsebox.data.results.records import (
+    Append,
     Keys,
     assemble,
     batches,
@@ -105,31 +107,38 @@ def _in_fractions(
     return assemble(images, classes, xyxy, score, where, normalised=True)
 
 
-def write(detections: Detections, draft: Path, out: Path) -> None:
+@contextmanager
+def writer(detections: Detections, draft: Path, out: Path) -> Iterator[Append]:
     """Write the layout of the reference evaluator."""
-    boxes, xyxy = detections.boxes, corners(detections, True, out)
-    images, classes = (
-        [_cell(key) for key in own] for own in (image_keys(detections, out), class_keys(detections, False))
-    )
-    with draft.open("w", encoding="utf-8", newline="") as file:
-        file.write("ImageID,LabelName,Score,XMin,XMax,YMin,YMax\n")
+    keys, classes = image_keys(detections, out), list(map(_cell, class_keys(detections, False)))
+
+    def append(images: range, boxes: ScoredBoxes) -> None:
+        cells, xyxy = {image: _cell(keys[image]) for image in images}, corners(boxes, detections, True, out)
         for rows in batches(len(boxes)):
             rests = lines(classes, boxes.label[rows], np.c_[boxes.score[rows], xyxy[rows][:, [0, 2, 1, 3]]], ",")
-            file.writelines(
-                f"{images[at]},{rest}\n" for at, rest in zip(boxes.image[rows].tolist(), rests, strict=True)
-            )
+            file.writelines(f"{cells[at]},{rest}\n" for at, rest in zip(boxes.image[rows].tolist(), rests, strict=True))
+
+    with draft.open("w", encoding="utf-8", newline="") as file:
+        file.write("ImageID,LabelName,Score,XMin,XMax,YMin,YMax\n")
+        yield append
 
 
-def write_submission(detections: Detections, draft: Path, out: Path) -> None:
+@contextmanager
+def submission_writer(detections: Detections, draft: Path, out: Path) -> Iterator[Append]:
     """Write one row for every image, as Kaggle asks."""
-    boxes, images, classes = detections.boxes, image_keys(detections, out), class_keys(detections, False)
+    keys, classes = image_keys(detections, out), class_keys(detections, False)
     if spaced := [key for key in classes if key.split() != [key]]:
         raise InputError(f"{out} cannot hold the class {spaced[0]!r}, as spaces part its fields. Write a .json file.")
-    values, classes = np.c_[boxes.score, corners(detections, True, out)], list(map(escaped, classes))
+    classes = list(map(escaped, classes))
+
+    def append(images: range, boxes: ScoredBoxes) -> None:
+        values = np.c_[boxes.score, corners(boxes, detections, True, out)]
+        for image, rows in zip(images, rows_of(boxes.image - images.start, len(images)), strict=True):
+            file.write(f"{_cell(keys[image])},{_quoted(' '.join(lines(classes, boxes.label[rows], values[rows])))}\n")
+
     with draft.open("w", encoding="utf-8", newline="") as file:
         file.write("ImageId,PredictionString\n")
-        for image, rows in zip(images, rows_of(boxes.image, len(images)), strict=True):
-            file.write(f"{_cell(image)},{_quoted(' '.join(lines(classes, boxes.label[rows], values[rows])))}\n")
+        yield append
 
 
 def _cell(text: str) -> str:

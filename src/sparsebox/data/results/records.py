@@ -15,6 +15,10 @@ from sparsebox.errors import InputError
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
+# Takes all detections in the next images. Each writer is a context manager that yields one.
+Append: TypeAlias = Callable[[range, ScoredBoxes], None]
+
+
 class Keys(NamedTuple):
     """Each detection's index into distinct ids, and into their names if there are any."""
 
@@ -71,9 +75,9 @@ def _encode(column: Column) -> tuple[np.ndarray, pa.Array]:
     return encoded.indices.to_numpy(zero_copy_only=False, writable=True), encoded.dictionary
 
 
-def corners(detections: Detections, normalised: bool, out: Path) -> np.ndarray:
-    """Return the corners in fractions of the image, or in pixels."""
-    boxes, sizes = detections.boxes, detections.image_sizes
+def corners(boxes: ScoredBoxes, detections: Detections, normalised: bool, out: Path) -> np.ndarray:
+    """Return the corners of some of these detections in fractions of the image, or in pixels."""
+    sizes = detections.image_sizes
     if normalised == detections.normalised or not len(boxes):
         return boxes.xyxy
     if sizes is None or not sizes[boxes.image].all():

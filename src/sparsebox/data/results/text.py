@@ -5,7 +5,8 @@ Each image has a file, and the key is a class. In VOC's results each class has a
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -13,15 +14,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsebox.data.detections import Detections
+from sparsebox.data.detections import Detections, ScoredBoxes
 from sparsebox.data.formats import text
 from sparsebox.data.formats.checks import Problems, enforce
 from sparsebox.data.formats.class_files import read_json
-from sparsebox.data.formats.export import write_lines
 from sparsebox.data.formats.layout import walk
 from sparsebox.data.formats.rows import numbers, read_rows
 from sparsebox.data.formats.yolo_layout import label_files
-from sparsebox.data.results.records import Keys, assemble, class_keys, corners, image_keys, keys, lines, rows_of
+from sparsebox.data.results.records import Append, Keys, assemble, class_keys, corners, image_keys, keys, lines, rows_of
 from sparsebox.errors import InputError
 
 NOTE = "sparsebox-detections.json"  # says how to read a folder that we wrote, which a few rows cannot show
@@ -101,24 +101,33 @@ def _yolo_layout(values: np.ndarray, path: Path) -> str:
     return fitting[0]
 
 
-def write(detections: Detections, draft: Path, out: Path, format: str) -> None:
+@contextmanager
+def writer(detections: Detections, draft: Path, out: Path, format: str = "text") -> Iterator[Append]:
     """Write a file for every image, or for every class if the format is `voc`."""
-    boxes, classes = detections.boxes, class_keys(detections)
-    values = np.c_[boxes.score, corners(detections, False, out)]
-    if format == "voc":
-        files, owner = [f"comp4_det_test_{_file_name(name)}" for name in classes], boxes.label
-        words, index = image_keys(detections, out), boxes.image
+    classes, by_class = class_keys(detections), format == "voc"
+    if by_class:
+        names, words = [f"comp4_det_test_{_file_name(name)}" for name in classes], image_keys(detections, out)
     else:
         paths = (key.split("/") for key in image_keys(detections, out, by_name=True))
-        files, owner = ["/".join(map(_file_name, filter(None, parts))) for parts in paths], boxes.image
-        words, index = classes, boxes.label
+        names, words = ["/".join(map(_file_name, filter(None, parts))) for parts in paths], classes
     _check_words(words, out)
-    for name, rows in zip(files, rows_of(owner, len(files)), strict=True):
+    for name in names:
         file = draft / f"{name}.txt"
         file.parent.mkdir(parents=True, exist_ok=True)
         if file.exists():
             raise InputError(f"{out} would hold two files called {file.name}. Write a .json file.")
-        write_lines(file, lines(words, index[rows], values[rows]))
+        file.touch()
+
+    def append(images: range, boxes: ScoredBoxes) -> None:
+        values = np.c_[boxes.score, corners(boxes, detections, False, out)]
+        owners, owner, word = (
+            (range(len(names)), boxes.label, boxes.image) if by_class else (images, boxes.image, boxes.label)
+        )
+        for at, rows in zip(owners, rows_of(owner - owners.start, len(owners)), strict=True):
+            with (draft / f"{names[at]}.txt").open("a", encoding="utf-8", newline="") as file:
+                file.writelines(f"{line}\n" for line in lines(words, word[rows], values[rows]))
+
+    yield append
     (draft / NOTE).write_text(json.dumps({"version": _VERSION, "format": format}))
 
 

@@ -1,0 +1,170 @@
+"""`ensemble`: one file of detections from those of several models."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from sparsebox.console import log
+from sparsebox.data import Classes, Detections
+from sparsebox.data.formats.class_files import read_json
+from sparsebox.data.load import Reading
+from sparsebox.data.results import IN_FRACTIONS, check_output, read_detections, write_detections
+from sparsebox.data.results.records import check_numbers
+from sparsebox.errors import InputError, listing
+from sparsebox.evaluation import Scores, evaluate
+from sparsebox.files import PathLike
+from sparsebox.inference.ancestors import hierarchy_of, with_ancestors
+from sparsebox.inference.fusion import best_first, fuse
+from sparsebox.inference.inputs import Inputs, images_of
+from sparsebox.inference.pooling import pool
+from sparsebox.run_files import VALIDATION_DETECTIONS, VALIDATION_LABELS, is_run, run_folder
+from sparsebox.typed import Typed, within
+
+# A model's weight for a class is its AP over the best model's, to this power: 0.66 at nine tenths, 0.06 at a half.
+SHARPNESS = 4
+
+Found = Detections | PathLike
+Validation = Scores | Mapping[str, float] | PathLike
+
+
+@dataclass(frozen=True)
+class _Options(Typed):
+    method: Literal["wbf", "nms"]
+    iou: float | None = within(None, 0, 1)
+    weights: tuple[float, ...] | None = within(None, 0)
+    min_score: float = within(0.0, 0, 1)
+    max_detections: int | None = within(None, 1)
+
+
+def ensemble(
+    files: Found | Sequence[Found],
+    out: PathLike | None = None,
+    *,
+    method: str = "wbf",
+    iou: float | None = None,
+    weights: Sequence[float] | str | None = None,
+    scores: Sequence[Validation] | None = None,
+    min_score: float = 0.0,
+    max_detections: int | None = None,
+    ancestors: bool | None = None,
+    data: Inputs | None = None,
+    split: str | None = None,
+    format: str | None = None,
+    model_names: PathLike | None = None,
+    **reading: Unpack[Reading],
+) -> Detections:
+    """Join the detections of several models in the same images. A model has a say only on the classes that it knows.
+
+    Args:
+        files: Detections in any format, or in memory.
+        out: A new file to write the result to.
+        method: `wbf`, weighted box fusion, or `nms`, suppression.
+        iou: Boxes that overlap by more are one object. By default 0.55 for `wbf` and 0.5 for `nms`.
+        weights: One for each model.
+        scores: Each model's validation scores, which weigh it class by class: `Scores`, each class's AP by name, a
+            file from `evaluate --json`, or a run that was validated.
+        max_detections: The most for one image.
+        ancestors: Add each detection's ancestor classes. By default, only a submission has them.
+        data: The dataset or the images, for the ids, names and sizes that the files lack.
+        format: The format of `out`, where its name does not say.
+        model_names: The class list that the numbers in files without names refer to.
+    """
+    options = _Options(method, iou, weights, min_score, max_detections)  # type: ignore[arg-type]
+    format = None if out is None else check_output(out, format)
+    hierarchy = reading.pop("hierarchy", None)
+    dataset = None if data is None else images_of(data, split, reading)
+    voices = _voices(files, model_names, reading.get("box_format"), dataset.classes.positions if dataset else ())
+    for name, given in (("--weights", options.weights), ("--scores", scores)):
+        if given is not None and len(given) != len(voices):
+            raise InputError(f"There are {len(voices)} files of detections, but {len(given)} of {name}. Give one each.")
+    converting = format is not None and any(
+        own.normalised != (format in IN_FRACTIONS) for own in voices.values() if len(own)
+    )
+    lists, classes, boxes, knows = pool(voices, dataset, converting)
+    say = knows * np.array(options.weights or [1.0] * len(voices))[:, None]
+    if not say.any() and knows.any():
+        raise InputError("Every weight is 0. Give some model a say.")
+    if scores is not None:
+        say = say * _merits(scores, classes, say > 0)
+    found = fuse(boxes, say, options.method, options.iou)
+    if options.min_score or options.max_detections:
+        found = best_first(found[found.score >= options.min_score], options.max_detections)
+    if family := hierarchy_of(classes, Classes.named([]), hierarchy, ancestors, format == "kaggle"):
+        found = with_ancestors(found, family)
+        lists = replace(lists, class_ids=family.ids, class_names=lists.class_names and family.names)
+    result = replace(lists, boxes=found)
+    if out is not None:
+        write_detections(result, out, format)
+        log.info(f"Wrote {len(result):,} detections, from {sum(map(len, boxes)):,} of {len(boxes)} models, to {out}")
+    return result
+
+
+def _voices(
+    files: Found | Sequence[Found], names: PathLike | None, box_format: str | None, classes: Any
+) -> dict[str, Detections]:
+    """Read the detections, under the names that messages call them by."""
+    voices: dict[str, Detections] = {}
+    for number, file in enumerate([files] if isinstance(files, Detections | str | os.PathLike) else files, 1):
+        name = (
+            f"input {number}"
+            if isinstance(file, Detections)
+            else str(file) + f" (input {number})" * (str(file) in voices)
+        )
+        if not isinstance(file, Detections):
+            if is_run(Path(file)):
+                raise InputError(f"{file} is a run. Give the detections that `sparsebox predict` writes with it.")
+            file = read_detections(file, names=names, box_format=box_format, classes=classes)
+        boxes = file.boxes
+        check_numbers(boxes.xyxy, boxes.score, lambda row, name=name: f"{name}, detection {row + 1}")  # type: ignore[misc]
+        if (odd := (boxes.score < 0) | (boxes.score > 1)).any():
+            raise InputError(
+                f"{name}, detection {odd.argmax() + 1}: the score {boxes.score[odd][0]:g} cannot be weighed against "
+                "other models' scores. Give probabilities from 0 to 1."
+            )
+        voices[name] = file
+    if not voices:
+        raise InputError("Give at least one file of detections.")
+    return voices
+
+
+def _merits(scores: Sequence[Validation], classes: Classes, knows: np.ndarray) -> np.ndarray:
+    """Return `(models, K)` weights. Where a class was not scored, a model's mean weight for the others stands in."""
+    ap = np.full(knows.shape, np.nan)
+    for own, given in zip(ap, scores, strict=True):
+        by_name = _class_aps(given)
+        own[:] = [
+            by_name.get(name, by_name.get(str(id), np.nan)) for name, id in zip(classes.names, classes.ids, strict=True)
+        ]
+        if np.isnan(own).all() and len(classes):
+            raise InputError(
+                f"Validation scores for {listing(by_name, 3)} cannot weigh detections of {listing(classes.names, 3)}. "
+                "If these are the same classes under their ids, give the dataset with --data."
+            )
+    best = np.where(knows, np.nan_to_num(ap), 0).max(0)
+    scored = knows & ~np.isnan(ap) & (best > 0)
+    merit = np.where(scored, ap / np.where(best > 0, best, 1), 0) ** SHARPNESS
+    usual = np.where(scored.any(1), merit.sum(1) / scored.sum(1).clip(min=1), 1)
+    return np.where(scored, merit, usual.clip(min=1e-6)[:, None])
+
+
+def _class_aps(given: Validation) -> Mapping[str, float]:
+    if isinstance(given, Scores):
+        return given.classes
+    if isinstance(given, Mapping):
+        return given
+    if is_run(path := Path(given)):
+        folder = run_folder(path)
+        if not (folder / VALIDATION_DETECTIONS).exists():
+            raise InputError(f"{path} was not validated. Give the output of `sparsebox evaluate --json` for it.")
+        return evaluate(folder / VALIDATION_LABELS, folder / VALIDATION_DETECTIONS, split="all", trust_ids=True).classes
+    document = read_json(path)
+    aps = document.get("classes") if isinstance(document, dict) else None
+    if not isinstance(aps, dict) or not all(isinstance(ap, int | float) and 0 <= ap <= 100 for ap in aps.values()):
+        raise InputError(
+            f"{path} holds no AP for each class. Give the output of `sparsebox evaluate --json`, or a run."
+        )
+    return aps

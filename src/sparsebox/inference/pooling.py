@@ -1,0 +1,141 @@
+"""Bringing the detections of several models under one list of images, one of classes, and one unit of length."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sparsebox.data import Classes, Dataset, Detections, Images
+from sparsebox.data.detections import ScoredBoxes
+from sparsebox.data.formats.parts import unique_names
+from sparsebox.data.sizes import with_sizes
+from sparsebox.errors import InputError, listing
+from sparsebox.evaluation.pairing import AMBIGUOUS, find_classes, find_images, find_split, image_names, other_images
+
+_GIVE_DATA = "Give their dataset or images with --data."
+
+
+class Pool(NamedTuple):
+    """The common lists, as detections without boxes, and each model's boxes and known classes under them."""
+
+    lists: Detections
+    classes: Classes
+    boxes: list[ScoredBoxes]
+    knows: np.ndarray
+
+
+def pool(voices: Mapping[str, Detections], dataset: Dataset | None, needs_sizes: bool) -> Pool:
+    """Pair images and classes as scoring does, against a dataset if there is one and else against each other."""
+    if dataset is None:
+        images, rows, named_images = _common_images(voices)
+    else:
+        dataset = _split_of(dataset, voices)
+        rows = {name: _rows_in(dataset, own, name) for name, own in voices.items()}
+        images, named_images = dataset.images, True
+    classes, labels, named_classes = _common_classes(voices, Classes.named([]) if dataset is None else dataset.classes)
+
+    sizes = images.size.copy()
+    for name, own in voices.items():
+        if own.image_sizes is not None:
+            sizes[rows[name]] = np.maximum(sizes[rows[name]], own.image_sizes)
+    units = {own.normalised for own in voices.values() if len(own)}
+    if (len(units) > 1 or needs_sizes) and not sizes.all():
+        if dataset is None:
+            raise InputError(f"Pixels and fractions of the image meet here, and no file gives the sizes. {_GIVE_DATA}")
+        sizes = with_sizes(dataset).images.size
+
+    boxes, knows = [], np.zeros((len(voices), len(classes)), bool)
+    for (name, own), known in zip(voices.items(), knows, strict=True):
+        found = replace(own.boxes, image=rows[name][own.boxes.image], label=labels[name][own.boxes.label])
+        if own.normalised and len(units) > 1:
+            found = replace(found, xyxy=found.xyxy * sizes[:, [1, 0, 1, 0]][found.image])
+        boxes.append(found)
+        known[labels[name]] = True
+    files, names = images.file if named_images else None, classes.names if named_classes else None
+    return Pool(
+        Detections(ScoredBoxes.empty(), images.id, classes.ids, files, names, sizes, units == {True}),
+        classes,
+        boxes,
+        knows,
+    )
+
+
+def _split_of(dataset: Dataset, voices: Mapping[str, Detections]) -> Dataset:
+    if not dataset.splits:
+        return dataset
+    name = max(voices, key=lambda name: len(voices[name].image_ids))
+    return dataset.split(find_split(dataset, voices[name], f"The detections in {name}"))
+
+
+def _rows_in(dataset: Dataset, detections: Detections, name: str) -> np.ndarray:
+    if ((rows := _found(dataset, detections, name)) < 0).any():
+        raise other_images(dataset, detections, rows, f"The detections in {name}")
+    return rows
+
+
+def _found(dataset: Dataset, detections: Detections, name: str) -> np.ndarray:
+    rows = find_images(dataset, detections).copy()
+    if (rows == AMBIGUOUS).any():
+        image = image_names(detections)[int(np.argmax(rows == AMBIGUOUS))]
+        raise InputError(f"{name}: the image {image!r} cannot be told from another of that name. {_GIVE_DATA}")
+    return rows
+
+
+def _common_images(voices: Mapping[str, Detections]) -> tuple[Images, dict[str, np.ndarray], bool]:
+    """Return all images, each voice's rows among them, and whether every image has a name."""
+    ids: list = []
+    files: list[str] = []
+    rows, named = {}, True
+    for name in sorted(voices, key=lambda name: (voices[name].image_files is None, -len(voices[name].image_ids))):
+        own, rows[name] = voices[name], np.full(len(voices[name].image_ids), -1)
+        if files and len(own.image_ids):
+            rows[name] = _found(Dataset.unlabelled(Images(_one_kind(ids), files)), own, name)
+            if (rows[name] < 0).all():
+                raise InputError(
+                    f"{name} shares no image with the other detections: it has {listing(image_names(own), 3)}, and "
+                    f"they have {listing(files, 3)}. If the images are the same under other ids: {_GIVE_DATA}"
+                )
+        new = np.flatnonzero(rows[name] < 0)
+        rows[name][new] = len(ids) + np.arange(len(new))
+        ids += own.image_ids.take(new).to_pylist()
+        files += map(str, (own.image_ids if own.image_files is None else own.image_files).take(new).to_pylist())
+        named &= own.image_files is not None or not len(new)
+    if len(set(map(str, ids))) < len(ids):
+        if not named:
+            raise InputError(f"One image id means several images in these detections. {_GIVE_DATA}")
+        ids = list(files)
+    return Images(_one_kind(ids), files), rows, named
+
+
+def _one_kind(ids: list) -> pa.Array:
+    return pa.array(ids) if all(isinstance(id, int) for id in ids) and ids else pa.array(map(str, ids), pa.string())
+
+
+def _common_classes(voices: Mapping[str, Detections], classes: Classes) -> tuple[Classes, dict[str, np.ndarray], bool]:
+    """Return `classes` with those that they lack, each voice's labels among them, and whether they have names."""
+    labels, named = {}, bool(len(classes))
+    for name in sorted(voices, key=lambda name: voices[name].class_names is None):
+        own = voices[name]
+        labels[name] = find_classes(classes, own)
+        new = np.flatnonzero(labels[name] < 0).tolist()
+        if named and new and own.numbered:
+            raise InputError(
+                f"{name} knows a class only by the number {own.class_ids[new[0]]}, to which no other file gives a "
+                "name. Give the dataset with --data, or the model's class list with --model-names."
+            )
+        named |= own.class_names is not None
+        added = [str((own.class_names or own.class_ids)[at]) for at in new]
+        # An id that another class has taken would mean that class to a tool which reads ids alone.
+        ids = (
+            *classes.ids,
+            *(
+                word if own.class_ids[at] in classes.ids else own.class_ids[at]
+                for at, word in zip(new, added, strict=True)
+            ),
+        )
+        labels[name][new] = len(classes) + np.arange(len(new))
+        parents = classes.parents and (*classes.parents, *[()] * len(new))
+        classes = Classes(unique_names([*classes.names, *added], ids), ids, parents)
+    return classes, labels, named
