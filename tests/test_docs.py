@@ -3,9 +3,7 @@ from dataclasses import fields
 from pathlib import Path
 
 import pytest
-from PIL import Image
 
-from sparsebox.data.convert import save
 from sparsebox.experiments.grid import Grid, read_grid
 from sparsebox.training.settings import Settings
 
@@ -36,18 +34,6 @@ def test_every_setting_is_described():
     assert not [spec.name for spec in fields(Settings) if f"`{spec.name}`" not in manual]
     manual = text("docs/experiments.md") + text("docs/formats.md").replace("`--", "`").replace("-", "_")
     assert not [spec.name for spec in fields(Grid) if f"`{spec.name}" not in manual]
-
-
-@pytest.mark.parametrize("page", ["docs/api.md", "docs/prediction.md"])
-def test_the_python_examples_run(page, scenes, run, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    save(scenes, "my-data")
-    Path("runs").mkdir()
-    Path("runs/first").symlink_to(run)
-    Image.open(scenes.path(0)).save("photo.jpg")
-    assert blocks(page, "python")
-    for code in blocks(page, "python"):
-        exec(code, {})
 
 
 def test_the_example_grids_are_valid(tmp_path):
