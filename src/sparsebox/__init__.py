@@ -23,6 +23,7 @@ _HOMES = {
     "demo": "walkthrough.run",
     "ensemble": "inference.ensemble",
     "evaluate": "evaluation",
+    "export": "inference.export",
     "fetch": "data.fetch",
     "figure": "experiments.figures",
     "inspect": "data.inspect",

@@ -18,7 +18,7 @@ from sparsebox.models.mentor import Lesson, Mentor
 from sparsebox.models.proposals import ProposalHead, propose
 from sparsebox.models.pyramid import Grid, Pyramid, as_rows, grid
 from sparsebox.ops import Layout, gather
-from sparsebox.ops.compilation import stage
+from sparsebox.ops.compilation import exporting, stage
 from sparsebox.sampling import Rule, Targets, sigmoid_loss
 from sparsebox.sampling.deltas import encode
 from sparsebox.sampling.loss import box_loss, memory_loss
@@ -101,7 +101,8 @@ class Detector(nn.Module):
         return propose(self.features(images)[1], self._grid(images).anchors, sizes, count)
 
     def _grid(self, images: Tensor) -> Grid:
-        return grid(*images.shape[2:], self.architecture.anchor_scales, self.architecture.anchor_ratios, images.device)
+        make = grid.__wrapped__ if exporting() else grid  # A symbolic size cannot be cached.
+        return make(*images.shape[2:], self.architecture.anchor_scales, self.architecture.anchor_ratios, images.device)
 
     @stage(per_shape=True)
     def features(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:

@@ -54,7 +54,7 @@ def _candidates(outputs: list[Tensor], anchors: Tensor, sizes: Tensor, count: in
     """Return each level's best `count` boxes, best first, as `(B, levels, count, 4)`, and their logits."""
     boxes, scores = [], []
     for output, own in zip(outputs, anchors.split([output.shape[1] for output in outputs]), strict=True):
-        score, index = output[..., 0].float().topk(min(count, len(own)))
+        score, index = output[..., 0].float().topk(torch.sym_min(count, own.shape[0]))
         missing = count - index.shape[1]
         boxes.append(pad(decode(own[index], take(output[..., 1:], index).float(), sizes), (0, 0, 0, missing)))
         scores.append(pad(score, (0, missing)))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from sparsebox.ops import Layout
+from sparsebox.ops.compilation import exporting
 
 STRIDES = (4, 8, 16, 32, 64)
 SIZE_STEP = 32  # the sides of a batch are multiples of this
@@ -16,7 +17,8 @@ SIZE_STEP = 32  # the sides of a batch are multiples of this
 
 def level_shapes(height: int, width: int) -> list[tuple[int, int]]:
     """Return each level's height and width for a batch of this size."""
-    return [(-(-height // stride), -(-width // stride)) for stride in STRIDES]
+    # Not `-(-height // stride)`: in an exported graph, the division of sizes rounds towards zero.
+    return [((height + stride - 1) // stride, (width + stride - 1) // stride) for stride in STRIDES]
 
 
 class Pyramid(nn.Module):
@@ -46,6 +48,8 @@ class Pyramid(nn.Module):
 
 def _add_doubled(fine: Tensor, coarse: Tensor) -> Tensor:
     """Add `coarse` at twice its size. Broadcasting spares the upsampled copy, which autocast would make in float32."""
+    if exporting():  # onnxruntime is quicker at this, and so is tracing.
+        return fine + interpolate(coarse, scale_factor=2.0)
     blocks = fine.permute(0, 2, 3, 1).unflatten(2, (-1, 2)).unflatten(1, (-1, 2))  # (B, H, 2, W, 2, C)
     joined = blocks + coarse.permute(0, 2, 3, 1)[:, :, None, :, None]
     return joined.flatten(3, 4).flatten(1, 2).permute(0, 3, 1, 2)

@@ -53,3 +53,8 @@ def can_compile(device: torch.device) -> bool:
         log.warning(f"Running uncompiled, since torch.compile fails here: {str(error).splitlines()[0]}")
         return False
     return True
+
+
+def exporting() -> bool:
+    """Whether the code is being traced for ONNX. In torch 2.11, `is_exporting` is true under `torch.compile` too."""
+    return torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling()

@@ -8,6 +8,7 @@ import torch
 
 from sparsebox.console import log
 from sparsebox.errors import InputError, unknown
+from sparsebox.ops.compilation import exporting
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -46,9 +47,13 @@ def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, precision if mixed else None, enabled=mixed, cache_enabled=False)
 
 
-@cache
 def kernels(device: torch.device) -> ModuleType:
-    """Return the module whose `suppress`, `gather` and `scatter` serve this device."""
+    """Return the module whose `suppress`, `gather` and `scatter` serve this device, or the graph being exported."""
+    return import_module("sparsebox.ops.onnx_kernels") if exporting() else _native_kernels(device)
+
+
+@cache
+def _native_kernels(device: torch.device) -> ModuleType:
     if device.type == "cuda":
         try:
             module = import_module("sparsebox.ops.triton_kernels")

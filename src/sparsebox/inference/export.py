@@ -1,0 +1,94 @@
+"""`export`: a model as one ONNX file, from an image's bytes to its detections."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from importlib import import_module
+from pathlib import Path
+
+from sparsebox import __version__
+from sparsebox.console import log
+from sparsebox.errors import InputError
+from sparsebox.files import PathLike, new_file
+from sparsebox.inference.model import MIN_SCORE, Model, load_model
+from sparsebox.typed import Typed, within
+
+FORMAT_VERSION = 1
+_EXTRA = ("onnx", "onnxruntime", "onnxscript")
+_MAX_BYTES = 2_000_000_000  # a protobuf holds 2 GiB
+
+
+@dataclass(frozen=True)
+class _Limits(Typed):
+    min_score: float = within(MIN_SCORE, 0, 1)
+    max_detections: int = within(100, 1, 10_000)
+
+
+def export(run: PathLike, out: PathLike, *, min_score: float = MIN_SCORE, max_detections: int | None = None) -> Path:
+    """Write a model as ONNX, with its preprocessing, suppression and class names, and return the file's path.
+
+    The file is written only if onnxruntime finds what the model finds in generated images of several sizes.
+
+    Args:
+        run: A run's folder, or its model file.
+        out: A new file.
+        min_score: The graph leaves out weaker detections.
+        max_detections: The most for one image; by default the model's own limit.
+    """
+    _require_extra()
+    from sparsebox.inference.graph.build import build, finish
+    from sparsebox.inference.graph.check import check
+
+    model = load_model(run, "cpu", "float32")
+    count = model.detector.architecture.max_detections if max_detections is None else max_detections
+    limits = _Limits(min_score, count)
+    if sum(tensor.nbytes for tensor in model.detector.state_dict().values()) > _MAX_BYTES:
+        raise InputError(f"{run} has over 2 GB of weights, the limit of an ONNX file. Train with a smaller backbone.")
+    with new_file(Path(out)) as draft, draft.open("wb") as file:
+        log.info("Exporting and checking the model. With a large backbone this takes minutes.")
+        with _explained(run, model):
+            graph = build(model.detector, limits.max_detections)
+            check(graph, model, limits.max_detections)
+        finish(graph, limits.min_score, _metadata(model, limits))
+        file.write(graph.SerializeToString())
+    log.info(f"Wrote {out}")
+    return Path(out)
+
+
+def _metadata(model: Model, limits: _Limits) -> dict[str, str]:
+    about = {
+        "format_version": FORMAT_VERSION,
+        "written_by": __version__,
+        "class_names": model.class_names,
+        "class_ids": model.detector.classes.ids,
+        "thresholds": [model.thresholds[name] for name in model.class_names],
+        **asdict(limits),
+    }
+    return {key: json.dumps(value) for key, value in about.items()}
+
+
+def _require_extra() -> None:
+    try:
+        for name in _EXTRA:
+            import_module(name)
+    except ImportError as error:
+        raise InputError(
+            f'Export needs the extra `onnx` ({error}). Run `pip install ".[onnx]"` in a clone of sparsebox, '
+            f"or `pip install {' '.join(_EXTRA)}`."
+        ) from None
+
+
+@contextmanager
+def _explained(run: PathLike, model: Model) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The tracer, the translator and onnxruntime each raise their own types.
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        words = " ".join(str(cause).partition("\n")[0].split())[:200].rstrip(".") or type(cause).__name__
+        raise InputError(
+            f"{run}, with the backbone {model.detector.architecture.backbone}, cannot be exported for all image sizes "
+            f"({words}). Use `predict`, or train with another backbone, such as a ResNet or a ConvNeXt."
+        ) from error

@@ -1,0 +1,1 @@
+"""The ONNX graph that `export` writes. These modules need the extra `onnx`."""
