@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from PIL import Image
 
 from sparsebox.walkthrough import run
@@ -16,3 +18,5 @@ def test_the_demo_learns_parts_only_with_part_aware_sampling(tmp_path, monkeypat
     assert part_aware[2] > baseline[2] + 30
     with Image.open(tmp_path / "sparsebox-demo-2" / "comparison-4.png") as picture:
         assert picture.width > 2 * picture.height
+    assert result.out.endswith(f"Report: {Path('sparsebox-demo-2', 'report.html')}\n")
+    assert f"<strong>{part_aware[1]}</strong>" in Path("sparsebox-demo-2/report.html").read_text(encoding="utf-8")

@@ -67,7 +67,7 @@ def report(
     if len(models) > MOST_MODELS:
         raise InputError(f"A report holds at most {MOST_MODELS} models, and these are {len(models):,}. Give fewer.")
 
-    if path and is_experiment(path):
+    if path and is_experiment(path) and (path.is_dir() or not models):
         others = [*scoring.values(), split, *(value for name, value in reading.items() if name != "images")]
         if models or view != View() or any(value is not None for value in others):
             raise InputError(f"The results in {path} are scored as their grid says. Give only --out and --images.")

@@ -38,7 +38,7 @@ class Album:
         return {"kinds": kinds, "confusions": _confusions(errors)}
 
     def _pictures(self, scores: Scores, errors: Errors, kind: str) -> Iterator[dict[str, Any]]:
-        """Yield the most confident false positives or the largest missed boxes, one from an image."""
+        """Yield the most confident false positives or the largest missed boxes, one an image, class by class."""
         truth, found = scores.matches.truth, scores.matches.found
         boxes = (
             truth.boxes[errors.missed]
@@ -48,7 +48,9 @@ class Album:
         weight = getattr(boxes, "score", area(boxes.xyxy))
         order = np.argsort(-weight, kind="stable")
         order = order[np.sort(np.unique(boxes.image[order], return_index=True)[1])]
-        fractions = in_fractions(truth)
+        by_class = np.argsort(boxes.label[order], kind="stable")
+        turn = np.arange(len(order)) - np.searchsorted(boxes.label[order[by_class]], boxes.label[order[by_class]])
+        order, fractions = order[by_class[np.lexsort((by_class, turn))]], in_fractions(truth)
         for row in order[:_TRIES].tolist():
             image = int(boxes.image[row])
             if pixels := self._open(truth, image):

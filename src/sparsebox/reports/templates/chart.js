@@ -29,7 +29,7 @@ function chart({ title, across, lines, xEnd, yEnd, unit = "" }) {
       svg("text", { x: left + span / 2, y: height - 7, "text-anchor": "middle" }, across),
       ...lines.flatMap(({ points, colour, dashed }) => [
         svg("path", { d: "M" + points.map(([x, y]) => `${toX(x)},${toY(y)}`).join("L"), style: `stroke:${colour}`, "stroke-dasharray": dashed ? "3 5" : null }),
-        ...(points.length > 8 ? [] : points).map(([x, y]) => svg("circle", { cx: toX(x), cy: toY(y), r: 3.5, style: `fill:${colour}` }))]),
+        ...(points.length > (dashed ? 1 : 8) ? [] : points).map(([x, y]) => svg("circle", { cx: toX(x), cy: toY(y), r: 3.5, style: `fill:${colour}` }))]),
       cursor);
     plot.onpointermove = event => {
       const wanted = (event.clientX - plot.getBoundingClientRect().left - left) / span * right;
@@ -38,7 +38,8 @@ function chart({ title, across, lines, xEnd, yEnd, unit = "" }) {
       const rows = lines.flatMap(line => line.points.filter(point => point[0] === x).map(([, y]) =>
         html("div", {}, dot(line.colour), html("b", {}, figure(y)), " ", html("bdi", {}, line.detail ?? line.name))));
       tip.replaceChildren(html("div", { class: "faint" }, `${across} ${thousands(x)}`), ...rows);
-      tip.style.cssText = toX(x) > width / 2 ? `right:${width - toX(x) + 10}px` : `left:${toX(x) + 10}px`;
+      const [side, gap] = toX(x) > width / 2 ? ["right", width - toX(x) + 10] : ["left", toX(x) + 10];
+      tip.style.cssText = `${side}:${gap}px;max-width:${width - gap}px`;
       tip.hidden = false;
       filled(cursor, { x1: toX(x), x2: toX(x), visibility: "visible" }, []);
     };

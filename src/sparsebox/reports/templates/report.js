@@ -16,9 +16,9 @@ function drawCurves() {
   const f1 = ({ precision, recall }) => recall.map((own, step) => own && 2 * own * precision[step] / (own + precision[step]));
   const byScore = { across: "score threshold", xEnd: 1, yEnd: 100, unit: "%" };
   find("#curves .charts").replaceChildren(
-    chart({ ...byScore, title: "Precision by recall", across: "recall", xEnd: 100, lines: lines(data.recalls.map(recall => Math.round(100 * recall)), own => own.envelope, "precision") }),
+    chart({ ...byScore, title: "Precision by recall", across: "recall", xEnd: 100, lines: lines(data.recalls.map(recall => Math.round(100 * recall)), own => own.envelope) }),
     chart({ ...byScore, title: "Recall, and precision dashed", lines: [...lines(data.cuts, own => own.recall, "recall"), ...lines(data.cuts, own => own.precision, "precision", true)] }),
-    chart({ ...byScore, title: mean ? "AP50 above a threshold" : "F1", lines: mean ? lines(data.cuts, own => own.ap50, "AP50") : lines(data.cuts, f1, "F1") }));
+    chart({ ...byScore, title: mean ? "AP50 above a threshold" : "F1", lines: mean ? lines(data.cuts, own => own.ap50) : lines(data.cuts, f1) }));
 }
 
 function drawTraining() {
@@ -44,12 +44,12 @@ function drawTraining() {
 function drawModels() {
   const shown = shownModels();
   find("#models summary").replaceChildren(...shown.map(model => dot(model.colour)), `${shown.length} of ${data.models.length} models`);
-  find("#models .card").replaceChildren(...data.models.map((model, at) => {
+  find("#models .card").replaceChildren(html("div", { class: "faint" }, `Up to ${COLOURS.length} at once`), ...data.models.map((model, at) => {
     const change = () => { model.colour = model.colour ? null : freeColour(); draw(); find("#models").querySelectorAll("input")[at].focus(); };
     const locked = model.colour ? shown.length === 1 : !freeColour();
     const box = html("input", { type: "checkbox", checked: model.colour && "", disabled: locked ? "" : null, change });
     return html("label", {}, box, dot(model.colour), model.name);
-  }), html("div", { class: "faint" }, `Up to ${COLOURS.length} at once.`));
+  }));
   for (const cell of document.querySelectorAll("[data-model]")) {
     const model = data.models.find(own => own.name === cell.dataset.model);
     cell.replaceChildren(dot(model?.colour), cell.dataset.model);
