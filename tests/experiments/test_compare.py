@@ -13,7 +13,7 @@ from sparsebox.data.convert import save
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.found import named
 from sparsebox.experiments import results as scoring
-from sparsebox.experiments.tables import markdown
+from sparsebox.reports.experiment_tables import markdown
 from sparsebox.training.learner import Learner
 from tests.toy import TINY
 

@@ -6,7 +6,8 @@ from sparsebox import InputError, aiou, figure, predict, sparsify, write_detecti
 from sparsebox.data.convert import save
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.found import named
-from sparsebox.reports import figures, ignored, plots
+from sparsebox.experiments import figures, ignored
+from sparsebox.reports import plots
 
 
 def detections_file(dataset, boxes, file, score=0.9):

@@ -74,7 +74,7 @@ def compare(
     Example: sparsebox compare table3 --data coco2017 --out experiments
     """
     from sparsebox.experiments.compare import compare
-    from sparsebox.experiments.tables import caption, tables
+    from sparsebox.reports.experiment_tables import caption, tables
 
     fields = {"alphas": alphas, "seeds": seeds, "split": split, "score_on": score_on, **reading}
     settings = chosen_settings(more, preset=preset, parts=parts)

@@ -150,6 +150,11 @@ class Dataset(Displayed):
         """Return `(K,)` booleans: the classes that are unknown or partial in any image."""
         return self.state_counts()[:, : State.ABSENT].sum(1) > 0
 
+    def never_absent(self) -> np.ndarray:
+        """Return `(K,)` booleans: the classes that have gaps, and that no image verifies as absent."""
+        counts = self.state_counts()
+        return (counts[:, State.ABSENT] == 0) & counts[:, : State.ABSENT].any(1)
+
     def select(self, images: np.ndarray) -> "Dataset":
         """Return the images that a mask or distinct indices choose, with all that is known of them."""
         kept = np.arange(len(self))[images]

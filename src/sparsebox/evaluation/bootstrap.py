@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypedDict
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from sparsebox.evaluation.compiled import in_parallel
 from sparsebox.evaluation.matching import Matches
 
 _FIGURES = ("map", "ap50", "recall")
+_REPLICATES: WeakKeyDictionary[Matches, dict[tuple, np.ndarray]] = WeakKeyDictionary()
 
 
 class Interval(NamedTuple):
@@ -47,20 +49,26 @@ def bootstrap(
         raise InputError(f"The level of an interval is {level:g}. Give a fraction between 0 and 1, such as 0.95.")
     if not all(_comparable(ours[0], other) for other in (*ours[1:], *theirs)):
         raise InputError("Sets of detections can be compared only on one truth, split and protocol.")
-    images = len(ours[0].truth)
-
-    def estimate(weight: np.ndarray) -> np.ndarray:
-        means = [np.mean([_figures(one, chosen, score, weight) for one in side], 0) for side in (ours, theirs) if side]
-        return np.subtract.reduce(means)
-
-    def replicate(number: int) -> np.ndarray:
-        drawn = np.random.default_rng([seed, number]).integers(images, size=images)
-        return estimate(np.bincount(drawn, minlength=images))
-
-    values, drawn = estimate(np.ones(images, np.int64)), np.array(in_parallel(replicate, range(samples)))
+    sides = [[_replicates(one, chosen, score, samples, seed) for one in side] for side in (ours, theirs) if side]
+    figures = np.subtract.reduce([np.mean(side, 0) for side in sides])
+    values, drawn = figures[0], figures[1:]
     drawn = drawn[~np.isnan(drawn[:, 0])]  # a resampling may hold no box at all
     ends = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=0) if len(drawn) else np.full((2, 3), np.nan)
     return dict(zip(_FIGURES, map(Interval, values.tolist(), *ends.tolist()), strict=True))
+
+
+def _replicates(matches: Matches, chosen: np.ndarray, score: float, samples: int, seed: int) -> np.ndarray:
+    """Return the figures of the images as they are, and then of each resampling. They serve every comparison."""
+    images, known = len(matches.truth), _REPLICATES.setdefault(matches, {})
+
+    def replicate(number: int) -> list[float]:
+        drawn = np.random.default_rng([seed, number]).integers(images, size=images)
+        return _figures(matches, chosen, score, np.bincount(drawn, minlength=images))
+
+    if (key := (chosen.tobytes(), score, samples, seed)) not in known:
+        whole = _figures(matches, chosen, score, np.ones(images, np.int64))
+        known[key] = np.array([whole, *in_parallel(replicate, range(samples))])
+    return known[key]
 
 
 def _comparable(a: Matches, b: Matches) -> bool:

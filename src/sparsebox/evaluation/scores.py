@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from sparsebox.data.tables import State
 from sparsebox.display import Displayed
 from sparsebox.errors import InputError
 from sparsebox.evaluation.averaging import average, known_mean, mean_ap
@@ -136,9 +135,7 @@ class Scores(Displayed):
     @cached_property
     def never_absent(self) -> list[str]:
         """Classes with gaps that no image verifies as absent. Their precision, and so their AP, is too high."""
-        counts = self.matches.truth.state_counts()
-        doubtful = (counts[:, State.ABSENT] == 0) & (counts[:, State.UNKNOWN] + counts[:, State.PARTIAL] > 0)
-        return [name for name, flagged in self._named(doubtful.tolist()).items() if flagged]
+        return [name for name, flagged in self._named(self.matches.truth.never_absent().tolist()).items() if flagged]
 
     @cached_property
     def _outcomes(self) -> tuple[np.ndarray, np.ndarray]:

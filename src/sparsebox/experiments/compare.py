@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from functools import cache
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +19,13 @@ from sparsebox.experiments.material import material
 from sparsebox.experiments.planning import ALL_LABELS, Plan, plan_grid
 from sparsebox.experiments.results import reported_classes, results_of
 from sparsebox.experiments.scheduling import do_jobs
-from sparsebox.experiments.tables import markdown
-from sparsebox.files import PathLike, locked, new_file, refuse_existing
+from sparsebox.files import PathLike, free_name, locked, new_file, refuse_existing
 from sparsebox.inference.ensemble import ensemble
 from sparsebox.ops.hardware import choose_device
+from sparsebox.reports.experiment import experiment_report
+from sparsebox.reports.experiment_tables import markdown
+from sparsebox.run_files import EXPERIMENT_MARK, RESULTS_VERSION
 from sparsebox.training.settings import normalised
-
-FORMAT_VERSION = 1
-_MARK = ".sparsebox-experiments"
 
 
 def compare(
@@ -63,20 +61,22 @@ def compare(
     if chosen.protocol:
         choose_protocol(chosen.protocol, None, None)
     slots = _slots(devices or flags.get("device") or chosen.settings.get("device"), jobs)
-    if not (folder / _MARK).exists():
+    if not (folder / EXPERIMENT_MARK).exists():
         refuse_existing(folder)
 
     parts = material(data if isinstance(data, Dataset) else Path(data or str(chosen.data)), chosen)
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARK).touch()
+    (folder / EXPERIMENT_MARK).touch()
     with locked(folder):
         plan = plan_grid(chosen, flags | {"device": slots[0]}, parts, folder)
         classes = reported_classes(chosen, plan.cells, parts.truth)
         failures = do_jobs(list(plan.jobs.values()), slots, folder / "logs")
         _make_ensembles(plan, chosen.protocol)
-        results = {"format_version": FORMAT_VERSION, **results_of(chosen, plan.cells, parts.truth, classes)}
+        results = {"format_version": RESULTS_VERSION, **results_of(chosen, plan.cells, parts.truth, classes)}
         if results["rows"]:
-            log.info(f"The table is {_write(results, folder, file.stem)}")
+            saved = _write(results, folder, file.stem)
+            log.info(f"The table is {saved.with_suffix('.md')}")
+            log.info(f"The report is {experiment_report(results, parts.truth, saved)}")
     if failures:
         causes = listing((f"{run.name}: {cause}" for run, cause in failures.items()), 3)
         raise TrainingError(f"{len(failures):,} of {len(plan.jobs):,} runs failed, and are not in the table. {causes}")
@@ -104,10 +104,9 @@ def _slots(devices: str | Sequence[str] | None, jobs: int) -> list[str]:
 def _write(results: dict[str, Any], folder: Path, stem: str) -> Path:
     """Write the results under the grid's name, or the next free one like it if that holds other results."""
     text = json.dumps(results, indent=2, allow_nan=False)
-    files = (folder / f"{stem}{f'-{number}' if number > 1 else ''}.json" for number in count(1))
-    file = next(file for file in files if not file.exists() or file.read_bytes() == text.encode())
+    file = free_name(folder / f"{stem}.json", text.encode())
     for path, content in ((file, text), (file.with_suffix(".md"), markdown(results))):
         if not path.exists():
             with new_file(path) as draft:
                 draft.write_bytes(content.encode())
-    return file.with_suffix(".md")
+    return file

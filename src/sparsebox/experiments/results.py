@@ -14,10 +14,10 @@ from sparsebox.evaluation.scores import plain
 from sparsebox.experiments.grid import Grid
 from sparsebox.experiments.planning import ALL_LABELS, Cell
 from sparsebox.files import read_text
+from sparsebox.reports.experiment_tables import METRICS
 from sparsebox.training.run import Run, summary
 
 CONFIDENT = 0.5
-METRICS = ("map", "ap50", "confident_ap50", "precision", "recall")
 
 
 def reported_classes(grid: Grid, cells: Sequence[Cell], truth: Dataset) -> list[str] | None:

@@ -55,6 +55,11 @@ class Prediction:
     def __len__(self) -> int:
         return len(self.scores)
 
+    def _repr_html_(self) -> str:
+        from sparsebox.reports.notebook import prediction_html
+
+        return prediction_html(self.boxes, self.scores, self.labels, self.names, self.size)
+
 
 class View(NamedTuple):
     """An image as the network sees it, with its original height and width."""

@@ -18,7 +18,7 @@ from sparsebox.reports.worst import Album
 MOST_MODELS = 48
 _PICTURES, _OF_A_KIND = 240, 6  # on a page, and of one kind of error of one model
 _SAMPLES = 200, 1000  # the fewest and the most resamplings by default
-_VISITS = 5e8  # of detections, by all resamplings together
+_VISITS = 2e8  # of detections, by all resamplings together
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _notes(scored: dict[str, Scores]) -> list[str]:
 def _headlines(scored: dict[str, Scores], groups: Groups, view: View) -> dict[str, Any]:
     """Return each model's intervals, and its paired difference from the first, for each group of classes."""
     (against, first), *others = scored.items()
-    visits = 3 * len(groups) * sum(len(scores.matches.row) for scores in scored.values())
+    visits = len(groups) * sum(len(scores.matches.row) for scores in scored.values())
     samples = int(np.clip(round(_VISITS / max(visits, 1), -2), *_SAMPLES)) if view.bootstrap is None else view.bootstrap
     options: dict[str, Any] = {"score": view.score, "samples": samples, "seed": view.seed}
     gains = {

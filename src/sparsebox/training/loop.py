@@ -47,10 +47,10 @@ def fit(
     coach: Coach | None,
     run: Run,
     journal: Journal,
-) -> bool:
+) -> Detections | None:
     """Train from the journal's step to its last, with reports, reviews, validation and checkpoints, and save the model.
 
-    Returns whether a signal asked to stop when it was too late to matter to this run.
+    Returns the finished model's detections in the validation images, if there are any.
     """
     settings, first, steps = learner.settings, journal.step, journal.steps
     validations = min(settings.validations, -(-steps // len(loader.plan)))
@@ -108,12 +108,11 @@ def fit(
             if stopping:
                 log.warning(f"Stopped after step {step:,}. Continue with the same command and --resume.")
                 raise KeyboardInterrupt
-        thresholds = dict(old.thresholds) if old else {}
-        if validation is not None:
-            thresholds |= _validate(learner, validation, journal, old, run)
-        names = learner.detector.classes.positions
-        group.first(lambda: run.finish(learner.detector, {k: score for k, score in thresholds.items() if k in names}))
-        return any(group.everyone(stop.is_set()))
+        found = None if validation is None else _detect(learner, validation)
+        group.first(lambda: _finish(learner, validation, found, run, journal, old))
+        if any(group.everyone(stop.is_set())):  # too late to matter to this run, but not to those after it
+            raise KeyboardInterrupt
+        return found
 
 
 def _detect(learner: Learner, dataset: Dataset, min_score: float = MIN_SCORE) -> Detections:
@@ -125,20 +124,29 @@ def _detect(learner: Learner, dataset: Dataset, min_score: float = MIN_SCORE) ->
     return detections
 
 
-def _validate(
-    learner: Learner, validation: Dataset, journal: Journal, old: About | None, keeper: Run | None = None
-) -> dict[str, float]:
-    """Log the scores, and return each class's threshold. A `keeper` saves the detections."""
-    detections = _detect(learner, validation)
+def _validate(learner: Learner, validation: Dataset, journal: Journal, old: About | None) -> None:
+    found = _detect(learner, validation)
+    group.first(lambda: journal.validated(evaluate(validation, found), old.classes.positions if old else ()))
 
-    def score() -> dict[str, float]:
-        scores = evaluate(validation, detections)
+
+def _finish(
+    learner: Learner,
+    validation: Dataset | None,
+    found: Detections | None,
+    run: Run,
+    journal: Journal,
+    old: About | None,
+) -> None:
+    """Save the model, with each class's threshold from the last validation, or else from the `old` model."""
+    names = learner.detector.classes.positions
+    thresholds = dict(old.thresholds) if old else {}
+    if validation is not None and found is not None:
+        scores = evaluate(validation, found)
         journal.validated(scores, old.classes.positions if old else ())
-        if keeper:
-            keeper.keep_validation(validation, detections)
-        return best_thresholds(scores)
-
-    return group.first(score)
+        thresholds |= best_thresholds(scores)
+        run.keep_validation(validation, found)
+    run.finish(learner.detector, {name: score for name, score in thresholds.items() if name in names})
+    log.info(f"{journal.summary()} The model is {run.model}")
 
 
 def _fetched(steps: list[_Step]) -> list[_Step]:

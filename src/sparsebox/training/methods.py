@@ -92,7 +92,11 @@ def sparse_classes(dataset: Dataset, rules: Mapping[str, Rule]) -> np.ndarray:
 
 def has_learnable_gaps(dataset: Dataset) -> bool:
     """Return whether a class has both gaps and boxes, from which `auto` can learn to fill them."""
-    return bool(dataset.gaps()[np.unique(dataset.boxes.label)].any())
+    return bool((dataset.gaps() & _boxed(dataset)).any())
+
+
+def _boxed(dataset: Dataset) -> np.ndarray:
+    return np.bincount(dataset.boxes.label, minlength=len(dataset.classes)) > 0
 
 
 def _names(dataset: Dataset, chosen: np.ndarray) -> list[str]:
@@ -133,9 +137,7 @@ def _federated_causes(dataset: Dataset) -> list[Coverage]:
 
 
 def _warn_without_negatives(dataset: Dataset) -> None:
-    counts = dataset.state_counts()
-    risky = (counts[:, State.ABSENT] == 0) & counts[:, : State.ABSENT].any(1) & counts[:, State.COMPLETE].astype(bool)
-    if names := _names(dataset, risky):
+    if names := _names(dataset, dataset.never_absent() & _boxed(dataset)):
         log.warning(f"No image is known to lack {listing(names)}, so federated training will find them too often.")
 
 

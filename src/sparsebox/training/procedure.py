@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from sparsebox.console import log
-from sparsebox.data import Dataset
+from sparsebox.data import Dataset, Detections
 from sparsebox.data.images import read_size
 from sparsebox.distributed import group
 from sparsebox.errors import InputError
@@ -52,8 +52,13 @@ def checked_method(dataset: Dataset, settings: Settings) -> Settings:
     return settings
 
 
-def complete(run: Run, examples: DetectionDataset, settings: Settings, held_out: Callable[[], Dataset | None]) -> None:
-    """Bring a run to its end. All that can be checked is checked before the first file is written."""
+def complete(
+    run: Run, examples: DetectionDataset, settings: Settings, held_out: Callable[[], Dataset | None]
+) -> Detections | None:
+    """Bring a run to its end, and return its detections in the validation images if it made any.
+
+    All that can be checked is checked before the first file is written.
+    """
     given, resuming = examples.data, group.first(run.record.exists)
     _check_trainable(given)
     if (dataset := with_chosen_classes(given, settings)) is not given:
@@ -71,7 +76,7 @@ def complete(run: Run, examples: DetectionDataset, settings: Settings, held_out:
             group.first(lock)
             if group.first(run.model.exists):
                 log.info(f"{run.folder} has finished already.")
-                return
+                return None
         validation = held_out() if settings.validations else None
         if validation is not None and (settings.classes or settings.rarest):
             validation = scorable(restricted(validation, np.isin(validation.classes.names, dataset.classes.names)))
@@ -91,7 +96,7 @@ def complete(run: Run, examples: DetectionDataset, settings: Settings, held_out:
         if settings.search_rates:
             rate = search_rate(dataset, settings, run.folder, train_stage)
             learner.settings = replace(learner.settings, learning_rate=rate)
-        _train(run, examples, validation, learner, loader, steps)
+        return _train(run, examples, validation, learner, loader, steps)
 
 
 def _train(
@@ -101,7 +106,7 @@ def _train(
     learner: Learner,
     loader: DetectionLoader,
     steps: int,
-) -> None:
+) -> Detections | None:
     dataset, settings, coach = examples.data, learner.settings, None
     if "auto" in settings.methods and has_learnable_gaps(dataset):
         coach = Coach(examples, loader, learner.sampling.rules, settings)
@@ -116,10 +121,7 @@ def _train(
         "batch in smaller pieces. If those are single images, lower train_short_edge."
     )
     with closing(journal), memory_advice(remedy), reused_memory(learner.device):
-        stopping = fit(learner, loader, dataset, validation, coach, run, journal)
-    log.info(f"{journal.summary()} The model is {run.model}")
-    if stopping:
-        raise KeyboardInterrupt
+        return fit(learner, loader, dataset, validation, coach, run, journal)
 
 
 def _check_trainable(dataset: Dataset) -> None:

@@ -23,7 +23,7 @@ from sparsebox.errors import InputError
 from sparsebox.files import atomic, check_version, new_folder, read_text
 from sparsebox.inference.model_file import write_model
 from sparsebox.models import Detector
-from sparsebox.run_files import MODEL, RECORD, SETTINGS, VALIDATION_DETECTIONS, VALIDATION_LABELS
+from sparsebox.run_files import MODEL, RECORD, SETTINGS, TRAINING_LABELS, VALIDATION_DETECTIONS, VALIDATION_LABELS
 from sparsebox.training.settings import MACHINE_SETTINGS, Settings, resolve
 
 FORMAT_VERSION = 1
@@ -39,7 +39,7 @@ class Run:
         self.record = folder / RECORD
         self.checkpoint = folder / "checkpoint.pt"
         self.images = folder / "images.txt"
-        self.labels = folder / "checkpoint-labels"
+        self.labels = folder / TRAINING_LABELS
 
     def create(self, settings: Settings, dataset: Dataset) -> None:
         """Make the folder of a new run, whole or not at all."""

@@ -4,12 +4,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
+from sparsebox.console import log
 from sparsebox.data import Dataset
 from sparsebox.data.load import Data, Reading, load
 from sparsebox.distributed import group
 from sparsebox.distributed.launch import launch
 from sparsebox.errors import InputError
 from sparsebox.files import PathLike, refuse_existing
+from sparsebox.reports.runs import run_report
 from sparsebox.training.examples import DetectionDataset
 from sparsebox.training.procedure import complete
 from sparsebox.training.resuming import resumed_data
@@ -62,7 +64,8 @@ def train(
     def held_out() -> Dataset | None:
         return validation_images(whole, None if val is None else _load_val(val, reading), examples.data)
 
-    complete(run, examples, chosen, held_out)
+    found = complete(run, examples, chosen, held_out)
+    log.info(f"The report is {group.first(lambda: run_report(run.folder, found))}")
     return run.folder
 
 
