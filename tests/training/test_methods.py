@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from sparsebox import InputError, State, load, sparsify
+from sparsebox import InputError, State, load, sparsify, train
 from sparsebox.data import Classes, Coverage, Labels
 from sparsebox.data.parts_map import parts_matrix
+from sparsebox.experiments.grid import BUILT_IN
+from sparsebox.sampling.rules import RULES
 from sparsebox.training.methods import choose_rules, with_parts
+from sparsebox.training.presets import PRESETS
 from sparsebox.training.settings import Settings
+from tests.toy import TINY
 
 PARTS = {"car": ["wheel"]}
 
@@ -33,7 +37,7 @@ def test_auto_follows_the_cause_of_the_gaps(scenes):
 
 def test_auto_keeps_the_federated_rule_away_from_random_gaps(scenes):
     both = rules(sparsify(covered(scenes, door=Coverage.UNANNOTATED), 0.8, classes="wheel"), parts=PARTS)
-    assert list(both) == ["federated", "part-aware", "propensity"] and both["federated"].coverages == [
+    assert list(both) == ["part-aware", "federated", "propensity"] and both["federated"].coverages == [
         Coverage.UNANNOTATED
     ]
 
@@ -72,3 +76,16 @@ def test_a_subject_without_boxes_is_refused(scenes):
 def test_a_subjects_parts_apply_to_its_subclasses():
     classes = Classes(("person", "man", "hat"), (0, 1, 2), ((), (0,), ()))
     assert np.argwhere(parts_matrix({"person": ["hat"]}, classes)).tolist() == [[0, 2], [1, 2]]
+
+
+def test_a_new_rule_needs_only_its_line_in_the_table(scenes, tmp_path, monkeypatch, caplog):
+    monkeypatch.setitem(RULES, "lenient", lambda known: lambda proposals, targets, scores: torch.zeros_like(scores))
+    train(scenes, tmp_path / "run", method="lenient", **TINY | {"steps": 1})
+    assert "Method: lenient" in caplog.text and "lenient ignored" in caplog.text
+
+
+def test_the_help_names_every_method_preset_and_grid(cli):
+    words = " ".join(cli("train", "--help").out.split()).replace("- ", "-")
+    assert [name for name in [*RULES, *PRESETS] if name not in words] == []
+    words = cli("compare", "--help").out
+    assert [grid.stem for grid in BUILT_IN.iterdir() if grid.stem not in words] == []

@@ -10,9 +10,10 @@ from sparsebox import InputError, State, load, predict, sparsify, train, write_d
 from sparsebox.data import Boxes, Labels
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.found import aligned, matched, named
+from sparsebox.sampling.rules import RULES
 from sparsebox.training import DetectionDataset, DetectionLoader
 from sparsebox.training.learner import Learner
-from sparsebox.training.settings import METHODS, Settings
+from sparsebox.training.settings import Settings
 from sparsebox.training.teachers import filter_pseudo_labels
 from sparsebox.training.thresholds import estimated_precision, fit_thresholds
 from tests.sampling.cases import plain_iou
@@ -113,7 +114,7 @@ def test_extra_boxes_follow_the_image_through_augmentation(scenes):
         assert targets.extra.positive.equal(targets.labels > 0)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["auto", "baseline", *RULES])
 def test_only_the_oracles_can_see_deleted_boxes(sparse, tmp_path, method):
     settings = MANY_PROPOSALS | {"method": method, "parts": {"car": ["wheel"]}}
     moved = replace(sparse, withheld=replace(sparse.withheld, xyxy=sparse.withheld.xyxy * 0 + [0, 0, 1, 1]))

@@ -52,7 +52,9 @@ def parts(
 @app.command()
 @reads_data
 def compare(
-    grid: Annotated[str, typer.Argument(metavar="GRID", help="A YAML file, or table3 to table6, table8 or table9.")],
+    grid: Annotated[
+        str, typer.Argument(metavar="GRID", help="A YAML file, or table3, table4, table5, table6, table8 or table9.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or an earlier one to continue and share.")],
     data: Annotated[Path | None, typer.Option("--data", metavar="DATA", help="In place of the grid's data.")] = None,
     alphas: Annotated[str | None, typer.Option(metavar="A,B", help="In place of the grid's alphas.")] = None,

@@ -1,8 +1,8 @@
 """Rules that weigh the terms of the sigmoid loss. Weight 0 is the paper's `l = 0`, and weights multiply."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -127,3 +127,22 @@ class Subclasses:
     def __call__(self, proposals: Tensor, targets: Targets, scores: Tensor | None = None) -> Tensor:
         on_box = iou(proposals, targets.objects()) >= FOREGROUND_IOU
         return (~spread(on_box, targets.labels, self.descendants)).float()
+
+
+class Knowledge(NamedTuple):
+    """What a run knows, on its device: `PartAware`'s `parts` and `tau`, and `IgnoreExtra`'s `implied`."""
+
+    parts: Tensor
+    tau: float
+    implied: Tensor
+
+
+# The rules that `--method` can name. A new one needs only its line here.
+RULES: dict[str, Callable[[Knowledge], Rule]] = {
+    "part-aware": lambda known: PartAware(known.parts, known.tau),
+    "federated": lambda known: Federated(),
+    "soft-sampling": lambda known: SoftSampling(),
+    "pseudo-label": lambda known: IgnoreExtra(known.implied),
+    "oracle-ignore": lambda known: IgnoreExtra(known.implied),
+    "oracle-positive": lambda known: IgnoreExtra(known.implied),
+}

@@ -11,9 +11,10 @@ from sparsebox.data import Coverage, Dataset, State
 from sparsebox.data.parts_map import OPEN_IMAGES, open_images_parts, parts_matrix
 from sparsebox.data.relations import parts as measure_parts
 from sparsebox.errors import InputError, listing
-from sparsebox.sampling import Federated, IgnoreExtra, PartAware, Propensity, Rule, SoftSampling, Subclasses
+from sparsebox.sampling import Federated, Propensity, Rule, Subclasses
+from sparsebox.sampling.rules import RULES, Knowledge
 from sparsebox.training.classes import known_before
-from sparsebox.training.settings import TEACHERS, Settings
+from sparsebox.training.settings import Settings
 
 
 def with_parts(dataset: Dataset, settings: Settings) -> Settings:
@@ -35,31 +36,28 @@ def with_parts(dataset: Dataset, settings: Settings) -> Settings:
 def choose_rules(dataset: Dataset, settings: Settings, device: torch.device) -> dict[str, Rule]:
     """Return the rules of the chosen method for this data, by name, and say what they are."""
     methods, parts = settings.methods, parts_matrix(settings.parts, dataset.classes)
-    auto, ancestors = "auto" in methods, torch.from_numpy(dataset.classes.ancestors).to(device)
-    rules: dict[str, Rule] = {}
-    if "federated" in methods:
-        rules["federated"] = Federated()
+    auto, implied = "auto" in methods, torch.from_numpy(dataset.classes.implied).to(device)
+    if auto and settings.parts:
+        methods.add("part-aware")
+    known = Knowledge(torch.from_numpy(parts).to(device), settings.tau, implied)
+    rules = {name: make(known) for name, make in RULES.items() if name in methods}
+    if "part-aware" in rules:
+        _check_fires(dataset, parts, settings)
+    elif settings.parts:
+        log.info(f"The {settings.method} method does not use the parts map.")
+    if "federated" in rules:
         _warn_without_negatives(dataset)
     elif auto and (causes := _federated_causes(dataset)):
         rules["federated"] = Federated(causes)
-    if "part-aware" in methods or (auto and settings.parts):
-        _check_fires(dataset, parts, settings)
-        rules["part-aware"] = PartAware(torch.from_numpy(parts).to(device), settings.tau)
-    elif settings.parts:
-        log.info(f"The {settings.method} method does not use the parts map.")
     sparse = _names(dataset, sparse_classes(dataset, rules)) if auto else []
     if sparse and settings.auto_propensity:
-        rules["propensity"] = Propensity(torch.ones(len(ancestors), device=device))
-    if "soft-sampling" in methods:
-        rules["soft-sampling"] = SoftSampling()
-    for teacher in methods.intersection(TEACHERS):
-        rules[teacher] = IgnoreExtra(torch.from_numpy(dataset.classes.implied).to(device))
+        rules["propensity"] = Propensity(torch.ones(len(implied), device=device))
 
     log.info(f"Method: {' and '.join(rules) or 'baseline'}" + (" (chosen by auto)" if auto else ""))
     if auto:
         _explain(dataset, rules, sparse, settings)
     if dataset.classes.parents:
-        rules["subclasses"] = Subclasses(ancestors.T.contiguous())
+        rules["subclasses"] = Subclasses(torch.from_numpy(dataset.classes.ancestors.T.copy()).to(device))
     return rules
 
 

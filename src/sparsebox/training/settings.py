@@ -17,13 +17,13 @@ from sparsebox.inference.model_file import read_about
 from sparsebox.models import Architecture
 from sparsebox.ops.hardware import choose_device
 from sparsebox.run_files import RECORD, SETTINGS, run_folder
+from sparsebox.sampling.rules import RULES
 from sparsebox.training.presets import PRESETS
 from sparsebox.typed import NOTHING, spelled, within
 
 # These say where and how fast a run goes rather than what it learns, so a resumed run may change them.
 MACHINE_SETTINGS = ("device", "precision", "compile", "accumulate", "workers", "checkpoint_minutes", "max_unreadable")
 TEACHERS = ("pseudo-label", "oracle-ignore", "oracle-positive")
-METHODS = ("auto", "baseline", "part-aware", "federated", "soft-sampling", *TEACHERS)
 _OF_TEACHERS = ("teacher", "calibration", "pseudo_precision", "pseudo_threshold", "pseudo_positive_precision")
 
 
@@ -89,11 +89,11 @@ class Settings(Architecture):
         super().__post_init__()
         names = [name.replace("_", "-") for name in re.findall(r"[^\s,+]+", self.method.lower())] or [""]
         for name in names:
-            if name not in METHODS:
-                raise InputError(unknown("method", name, METHODS))
+            if name not in (choices := ("auto", "baseline", *RULES)):
+                raise InputError(unknown("method", name, choices))
         if len(teachers := [name for name in TEACHERS if name in names]) > 1:
             raise InputError(f"The methods {listing(teachers)} each bring their own boxes. Choose one of them.")
-        chosen = [name for name in METHODS if name in names and name != "baseline"]
+        chosen = [name for name in ("auto", *RULES) if name in names]
         object.__setattr__(self, "method", ",".join(chosen) or "baseline")
 
     @property
