@@ -67,7 +67,7 @@ def finish(model: onnx.ModelProto, min_score: float, metadata: dict[str, str]) -
 
 
 def _trace(detector: Detector, count: int) -> ir.Model:
-    tiles = torch.zeros(3, 11, SIZE_STEP, 13, SIZE_STEP, dtype=torch.uint8)
+    tiles = torch.zeros(3, 11, SIZE_STEP, 13, SIZE_STEP)
     free = {1: torch.export.Dim.DYNAMIC, 3: torch.export.Dim.DYNAMIC}
     with _silence(), torch.no_grad():
         traced = torch.export.export(

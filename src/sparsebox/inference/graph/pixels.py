@@ -1,4 +1,4 @@
-"""`inference.pixels` as an ONNX graph that gives the same bytes.
+"""`inference.pixels` as an ONNX graph that gives the same pixels.
 
 A pixel that differs by one level can change which box survives suppression. ONNX's Resize has neither OpenCV's rounding
 nor its area mean, so that arithmetic is spelled out, in OpenCV's order and types. onnxscript compiles these functions:
@@ -14,10 +14,10 @@ from onnxscript import script
 from sparsebox.inference.pixels import PADDING
 from sparsebox.models.pyramid import SIZE_STEP
 
-_BYTE, _INT, _LONG = TensorProto.UINT8, TensorProto.INT32, TensorProto.INT64
+_INT, _LONG = TensorProto.INT32, TensorProto.INT64
 _FLOAT, _DOUBLE = TensorProto.FLOAT, TensorProto.DOUBLE
 _TILE = [SIZE_STEP]
-_PADDING = helper.make_tensor("padding", _BYTE, [3, 1, 1], PADDING)
+_PADDING = helper.make_tensor("padding", _FLOAT, [3, 1, 1], PADDING)
 _SLIVER = helper.make_tensor("sliver", _DOUBLE, [], [1e-3])  # a smaller share of a pixel is left out of a mean
 
 
@@ -72,7 +72,7 @@ def _planes(columns):
 
 @script()
 def prepare(image, edges):
-    """Return the padded image as `(3, H / 32, 32, W / 32, 32)`, its size without the padding, and its original size.
+    """Return the padded image as `(3, H / 32, 32, W / 32, 32)` floats, its unpadded size, and its original size.
 
     `edges` holds the short and the long edge.
     """
@@ -87,12 +87,12 @@ def prepare(image, edges):
         whole = op.ReduceMax(op.Mod(original, size), keepdims=0) == 0
         block = op.Where(whole, op.Cast(op.ReduceProd(original / size), to=_FLOAT), 1.0)
         means = _average(_planes(_average(columns, width, whole)), height, whole) * op.Reciprocal(block)
-        resized = op.Cast(op.Round(means), to=_BYTE)
+        resized = op.Round(means)
     else:
         left, right = _blend(columns, width)
         above, below = _blend(_planes((left + right) / 16), height)
-        resized = op.Cast((above / 65536 + below / 65536 + 2) / 4, to=_BYTE)
-    # Pad takes one value for all channels. Bytes wrap around, so the colour can be taken off and put back.
+        resized = op.Cast((above / 65536 + below / 65536 + 2) / 4, to=_FLOAT)
+    # Pad takes one value for all channels, so the colour is taken off, and put back.
     colour = op.Constant(value=_PADDING)
     canvas = op.Pad(resized - colour, op.Concat([0, 0, 0, 0], op.Mod(-size, SIZE_STEP), axis=0)) + colour
     tiles = op.Reshape(canvas, op.Concat([3, -1], _TILE, op.Shape(canvas, start=2) / _TILE, _TILE, axis=0))
