@@ -56,6 +56,8 @@ def refuse_existing(path: Path) -> None:
     """Raise unless `path` is free or an empty folder."""
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
         raise InputError(f"{path} already exists, and sparsebox never overwrites. Choose another name or remove it.")
+    if (above := next(filter(Path.exists, path.absolute().parents), None)) and not above.is_dir():
+        raise InputError(f"{above} is a file, so {path} cannot be made. Choose another name.")
 
 
 def free_name(path: Path, content: bytes | None = None) -> Path:

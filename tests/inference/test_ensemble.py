@@ -113,6 +113,23 @@ def test_names_win_over_ids_and_survive(tmp_path):
     assert len({record["category_id"] for record in json.loads((tmp_path / "both.json").read_text())}) == 2
 
 
+def test_namesakes_in_other_folders_stay_apart(tmp_path):
+    a, b = (records(tmp_path, f"{n}.json", ((0, "x.jpg"), 1, 0.8), ((n, f"cam{n}/1.jpg"), 1, 0.6)) for n in (1, 2))
+    assert listed(ensemble([a, b])) == [("cam1/1.jpg", 1, 0.3), ("cam2/1.jpg", 1, 0.3), ("x.jpg", 1, 0.8)]
+
+
+def test_a_model_has_no_say_on_a_class_that_only_others_were_scored_on(tmp_path):
+    general, expert = (
+        records(tmp_path, "a.json", (1, 1, 0.9), (2, 2, 0.5)),
+        records(tmp_path, "b.json", (2, 1, 0.5), (2, 2, 0.5)),
+    )
+    assert (1, 1, 0.9) in listed(ensemble([general, expert], scores=[{"1": 0.5, "2": 0.5}, {"2": 0.5}]))
+    for protocol in ("coco", "voc"):
+        (tmp_path / protocol).write_text(json.dumps({"protocol": protocol, "classes": {"1": 0.5}}))
+    with pytest.raises(InputError, match="mixes the protocols coco, voc"):
+        ensemble([general, expert], scores=[tmp_path / "coco", tmp_path / "voc"])
+
+
 def test_a_file_of_ids_alone_takes_the_others_names_and_an_empty_one_says_nothing(tmp_path):
     a = records(tmp_path, "a.json", ((7, "x.jpg"), (3, "apple"), 0.8))
     files = [records(tmp_path, "b.json", (7, 3, 0.4)), records(tmp_path, "none.json"), a]

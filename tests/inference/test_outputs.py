@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import tracemalloc
 from dataclasses import replace
 
@@ -130,6 +131,13 @@ def test_pictures_are_drawn_while_the_file_keeps_the_weak_detections(model, phot
     ]:
         result = cli(*command, *flags)
         assert result.code == 2 and message in result.err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_name_that_is_not_utf8_costs_no_other_image(model, photos, caplog):
+    shutil.copy(photos / "a.jpg", photos / "caf\udce9.jpg")
+    assert len(predict(model, photos)) == 3 * 20
+    assert "not UTF-8" in caplog.text
 
 
 def test_each_class_gets_its_threshold_of_best_f1(scenes, run):

@@ -12,7 +12,7 @@ from sparsebox import InputError, load, load_model, train
 from sparsebox.data import Classes, State
 from sparsebox.data.convert import save
 from sparsebox.data.relabel import only, relabelled
-from sparsebox.inference.model_file import read_about
+from sparsebox.inference.model_file import read_about, write_model
 from sparsebox.sampling.loss import memory_loss
 from sparsebox.training import DetectionDataset, DetectionLoader
 from sparsebox.training.classes import restricted, with_chosen_classes
@@ -56,6 +56,24 @@ def test_a_class_is_added_and_the_old_ones_are_unknown_not_absent(tyres, scenes,
     assert (run / "model.safetensors").read_bytes() == before
     joined = with_chosen_classes(tyres, Run(tmp_path / "new").saved_settings())
     assert (joined.states_of(0)[:-1] == State.UNKNOWN).all()
+
+
+def test_an_old_class_that_only_validation_boxes_is_unknown_in_training(scenes, run):
+    trained = np.isin(scenes.boxes.image, scenes.rows("train"))
+    data = replace(scenes, boxes=scenes.boxes[~trained | (scenes.boxes.label == 0)]).split("train")
+    assert with_chosen_classes(data, resolve(None, {"from_run": run})).gaps().tolist() == [False, *[True] * 4]
+
+
+def test_old_classes_keep_their_ids_and_thresholds_and_seen_images_do_not_validate(scenes, tyres, tmp_path, caplog):
+    old = train(replace(scenes, classes=replace(scenes.classes, ids=(0, 1, 2, 3, 4))), tmp_path / "old", **TINY)
+    model = load_model(old)
+    write_model(model.detector, {"car": 0.17}, old / "model.safetensors")
+    later = replace(scenes, splits={"train": scenes.rows("test"), "val": np.arange(9, 13)})
+    new = train(later, tmp_path / "new", from_run=old, **SHORT)
+    assert "Left 2 of 4 images out of validation" in caplog.text
+    assert load_model(new).thresholds["car"] == 0.17
+    assert Run(new).trained_on(scenes).sum() == 11 + 4
+    assert with_chosen_classes(tyres, resolve(None, {"from_run": old})).classes.ids == (0, 1, 2, 3, 4, 5)
 
 
 def test_the_old_classes_keep_their_scores_where_plain_fine_tuning_loses_them(tyres, scenes, run, tmp_path, caplog):
@@ -159,6 +177,9 @@ def test_class_balance_gives_every_class_the_same_share_of_draws(scenes):
     first = scenes.boxes[np.unique(scenes.boxes.image, return_index=True)[1]]
     data = replace(scenes, boxes=replace(first, label=(first.image < 2) * 1), splits={})
     for balance, share in ((1, 1 / 2), (0.5, (1 / 2 + 2 / len(data)) / 2)):
-        plan = DetectionLoader(DetectionDataset(data), 2, class_balance=balance).plan
+        loader = DetectionLoader(DetectionDataset(data), 2, class_balance=balance)
+        if balance == 1:
+            loader.reweigh(np.arange(len(data)) + 1.0)  # as `auto` does
+        plan = loader.plan
         drawn = np.concatenate([order.images for order in plan.orders(0, 50 * len(plan))])
         assert (drawn < 2).mean() == pytest.approx(share, abs=0.02)

@@ -36,6 +36,9 @@ def ensemble(
     ] = None,
     split: Split = None,
     format: Format = None,
+    input_format: Annotated[
+        str | None, typer.Option(metavar="NAME", help="That of the files, if unrecognised.")
+    ] = None,
     model_names: Annotated[Path | None, typer.Option(metavar="FILE", help="The classes that numbers refer to.")] = None,
     **reading: Any,
 ) -> None:
@@ -47,4 +50,5 @@ def ensemble(
 
     options: dict[str, Any] = {"method": method, "iou": iou, "weights": weights, "scores": scores or None, **reading}
     options |= {"min_score": min_score, "max_detections": max_detections, "ancestors": ancestors}
+    options |= {"input_format": input_format}
     ensemble(files, out, data=data, split=split, format=format, model_names=model_names, **options)

@@ -86,9 +86,9 @@ def compare(
 def _make_ensembles(plan: Plan, protocol: str | None) -> None:
     """Write those that are missing, if their members have finished."""
     scored = cache(lambda file: evaluate(str(plan.tuning), file, protocol=protocol).classes)
-    for file, method, members, tuning in plan.fusions:
+    for file, method, most, members, tuning in plan.fusions:
         if not file.exists() and all(map(Path.exists, members + tuning)):
-            ensemble(members, file, method=method, scores=list(map(scored, tuning)) or None)
+            ensemble(members, file, method=method, max_detections=most, scores=list(map(scored, tuning)) or None)
 
 
 def _slots(devices: str | Sequence[str] | None, jobs: int) -> list[str]:

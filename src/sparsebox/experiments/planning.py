@@ -40,10 +40,11 @@ class Cell(NamedTuple):
 
 
 class Fusion(NamedTuple):
-    """An ensemble to make: its file, its members' detections, and, to weigh them by, those on the tuning images."""
+    """An ensemble's file, its limit for an image, and its members' detections in the scored and tuning images."""
 
     file: Path
     method: str
+    most: int
     members: list[Path]
     tuning: list[Path]
 
@@ -92,7 +93,8 @@ class Plan:
         tuning = [self.predict(run, tuned, tta) for run, tta in members] if tuned else []
         digest = _digest([ensemble.method, *(file.parts[-2:] for file in files + tuning)])
         file = Prediction(self.truth).file(self.folder / "runs" / f"ensemble-seed{seed}-{digest}")
-        self.fusions.append(Fusion(file, ensemble.method, files, tuning))
+        most = max(self.jobs[run].settings.max_detections for run, _ in members)
+        self.fusions.append(Fusion(file, ensemble.method, most, files, tuning))
         return file
 
 
@@ -116,6 +118,8 @@ def plan_grid(grid: Grid, flags: Mapping[str, Any], material: Material, folder: 
                 try:
                     with quiet():
                         settings = checked_method(examples, _of_cell(grid, name, flags, seed))
+                    if row.source:
+                        settings.check_fits(plan.jobs[runs[row.source]].settings, row.source)
                 except InputError as error:
                     raise InputError(f"{name} cannot run at alpha {alpha:g}, seed {seed}: {error}") from None
                 runs[name] = plan.add(data, settings, source=runs.get(row.source))

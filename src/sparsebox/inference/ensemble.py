@@ -1,10 +1,11 @@
 """`ensemble`: one file of detections from those of several models."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 
@@ -54,6 +55,7 @@ def ensemble(
     data: Inputs | None = None,
     split: str | None = None,
     format: str | None = None,
+    input_format: str | None = None,
     model_names: PathLike | None = None,
     **reading: Unpack[Reading],
 ) -> Detections:
@@ -71,13 +73,18 @@ def ensemble(
         ancestors: Add each detection's ancestor classes. By default, only a submission has them.
         data: The dataset or the images, for the ids, names and sizes that the files lack.
         format: The format of `out`, where its name does not say.
+        input_format: That of the files, if it is not recognised.
         model_names: The class list that the numbers in files without names refer to.
     """
     options = _Options(method, iou, weights, min_score, max_detections)  # type: ignore[arg-type]
     format = None if out is None else check_output(out, format)
     hierarchy = reading.pop("hierarchy", None)
     dataset = None if data is None else images_of(data, split, reading)
-    voices = _voices(files, model_names, reading.get("box_format"), dataset.classes.positions if dataset else ())
+    expected = dataset.classes.positions if dataset else ()
+    read = partial(
+        read_detections, format=input_format, names=model_names, box_format=reading.get("box_format"), classes=expected
+    )
+    voices = _voices(files, read)
     for name, given in (("--weights", options.weights), ("--scores", scores)):
         if given is not None and len(given) != len(voices):
             raise InputError(f"There are {len(voices)} files of detections, but {len(given)} of {name}. Give one each.")
@@ -103,9 +110,7 @@ def ensemble(
     return result
 
 
-def _voices(
-    files: Found | Sequence[Found], names: PathLike | None, box_format: str | None, classes: Any
-) -> dict[str, Detections]:
+def _voices(files: Found | Sequence[Found], read: Callable[[PathLike], Detections]) -> dict[str, Detections]:
     """Read the detections, under the names that messages call them by."""
     voices: dict[str, Detections] = {}
     for number, file in enumerate([files] if isinstance(files, Detections | str | os.PathLike) else files, 1):
@@ -117,7 +122,10 @@ def _voices(
         if not isinstance(file, Detections):
             if is_run(Path(file)):
                 raise InputError(f"{file} is a run. Give the detections that `sparsebox predict` writes with it.")
-            file = read_detections(file, names=names, box_format=box_format, classes=classes)
+            try:
+                file = read(file)
+            except InputError as error:
+                raise InputError(str(error).replace("--format ", "--input-format ")) from None
         boxes = file.boxes
         check_numbers(boxes.xyxy, boxes.score, lambda row, name=name: f"{name}, detection {row + 1}")  # type: ignore[misc]
         if (odd := (boxes.score < 0) | (boxes.score > 1)).any():
@@ -132,10 +140,12 @@ def _voices(
 
 
 def _merits(scores: Sequence[Validation], classes: Classes, knows: np.ndarray) -> np.ndarray:
-    """Return `(models, K)` weights. Where a class was not scored, a model's mean weight for the others stands in."""
+    """Return `(models, K)` weights. For a class that no model was scored on, each has its mean for the others."""
     ap = np.full(knows.shape, np.nan)
-    for own, given in zip(ap, scores, strict=True):
-        by_name = _class_aps(given)
+    protocols, tables = zip(*map(_class_aps, scores), strict=True)
+    if len(named := set(protocols) - {None}) > 1:
+        raise InputError(f"--scores mixes the protocols {listing(sorted(named))}. Score every model under one.")
+    for own, by_name in zip(ap, tables, strict=True):
         own[:] = [
             by_name.get(name, by_name.get(str(id), np.nan)) for name, id in zip(classes.names, classes.ids, strict=True)
         ]
@@ -148,23 +158,24 @@ def _merits(scores: Sequence[Validation], classes: Classes, knows: np.ndarray) -
     scored = knows & ~np.isnan(ap) & (best > 0)
     merit = np.where(scored, ap / np.where(best > 0, best, 1), 0) ** SHARPNESS
     usual = np.where(scored.any(1), merit.sum(1) / scored.sum(1).clip(min=1), 1)
-    return np.where(scored, merit, usual.clip(min=1e-6)[:, None])
+    return np.where(best > 0, merit, usual.clip(min=1e-6)[:, None])
 
 
-def _class_aps(given: Validation) -> Mapping[str, float]:
-    if isinstance(given, Scores):
-        return given.classes
+def _class_aps(given: Validation) -> tuple[str | None, Mapping[str, float]]:
+    """Return the protocol, if it is known, and each class's AP."""
     if isinstance(given, Mapping):
-        return given
-    if is_run(path := Path(given)):
-        folder = run_folder(path)
+        return None, given
+    if not isinstance(given, Scores) and is_run(Path(given)):
+        folder = run_folder(Path(given))
         if not (folder / VALIDATION_DETECTIONS).exists():
-            raise InputError(f"{path} was not validated. Give the output of `sparsebox evaluate --json` for it.")
-        return evaluate(folder / VALIDATION_LABELS, folder / VALIDATION_DETECTIONS, split="all", trust_ids=True).classes
-    document = read_json(path)
+            raise InputError(f"{given} was not validated. Give the output of `sparsebox evaluate --json` for it.")
+        given = evaluate(folder / VALIDATION_LABELS, folder / VALIDATION_DETECTIONS, split="all", trust_ids=True)
+    if isinstance(given, Scores):
+        return given.protocol, given.classes
+    document = read_json(Path(given))
     aps = document.get("classes") if isinstance(document, dict) else None
-    if not isinstance(aps, dict) or not all(isinstance(ap, int | float) and 0 <= ap <= 100 for ap in aps.values()):
+    if not isinstance(aps, dict) or not all(isinstance(ap, int | float) and 0 <= ap <= 1 for ap in aps.values()):
         raise InputError(
-            f"{path} holds no AP for each class. Give the output of `sparsebox evaluate --json`, or a run."
+            f"{given} holds no AP for each class, from 0 to 1. Give a run, or what `evaluate --json` prints."
         )
-    return aps
+    return str(document.get("protocol", "")) or None, aps

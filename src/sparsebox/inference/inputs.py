@@ -1,10 +1,11 @@
 """The images to detect in: a dataset, folders or files."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from sparsebox.console import log
+from sparsebox.console import log, printable
 from sparsebox.data import Dataset, Images
 from sparsebox.data.images import SUFFIXES, find_images
 from sparsebox.data.load import Data, Reading, load
@@ -12,6 +13,7 @@ from sparsebox.errors import InputError
 from sparsebox.files import PathLike
 
 Inputs = Data | Sequence[PathLike]
+_NOT_UTF8 = re.compile(r"[\udc80-\udcff]")  # as Python spells such bytes
 
 
 def images_of(data: Inputs, split: str | None, reading: Reading) -> Dataset:
@@ -43,7 +45,9 @@ def _plain(paths: list[Path]) -> Dataset:
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
     files = list(dict.fromkeys(file for path in paths for file in (find_images(path) if path.is_dir() else [path])))
-    if not files:
+    for file in (odd := {file for file in files if _NOT_UTF8.search(str(file))}):
+        log.warning(f"Skipped {printable(file)}, whose name is not UTF-8. Rename it.")
+    if not (files := [file for file in files if file not in odd]):
         raise InputError(f"There are no images ({', '.join(SUFFIXES)}) in {', '.join(map(str, paths)) or 'the list'}.")
     root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in paths]))
     names, stems = [file.relative_to(root).as_posix() for file in files], [file.stem for file in files]

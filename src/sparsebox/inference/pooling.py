@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from sparsebox.console import log
 from sparsebox.data import Classes, Dataset, Detections, Images
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.data.formats.parts import unique_names
 from sparsebox.data.sizes import with_sizes
 from sparsebox.errors import InputError, listing
-from sparsebox.evaluation.pairing import AMBIGUOUS, find_classes, find_images, find_split, image_names, other_images
+from sparsebox.evaluation.pairing import AMBIGUOUS, find_classes, find_images, image_names, other_images
 
 _GIVE_DATA = "Give their dataset or images with --data."
 
@@ -63,10 +65,10 @@ def pool(voices: Mapping[str, Detections], dataset: Dataset | None, needs_sizes:
 
 
 def _split_of(dataset: Dataset, voices: Mapping[str, Detections]) -> Dataset:
-    if not dataset.splits:
-        return dataset
-    name = max(voices, key=lambda name: len(voices[name].image_ids))
-    return dataset.split(find_split(dataset, voices[name], f"The detections in {name}"))
+    """Return the smallest split that holds the images of all the detections, or else the whole dataset."""
+    rows = np.concatenate([find_images(dataset, own) for own in voices.values()])
+    fitting = [name for name, members in dataset.splits.items() if np.isin(rows, members).all()]
+    return dataset.split(min(fitting, key=lambda name: len(dataset.splits[name]))) if fitting else dataset
 
 
 def _rows_in(dataset: Dataset, detections: Detections, name: str) -> np.ndarray:
@@ -79,7 +81,8 @@ def _found(dataset: Dataset, detections: Detections, name: str) -> np.ndarray:
     rows = find_images(dataset, detections).copy()
     if (rows == AMBIGUOUS).any():
         image = image_names(detections)[int(np.argmax(rows == AMBIGUOUS))]
-        raise InputError(f"{name}: the image {image!r} cannot be told from another of that name. {_GIVE_DATA}")
+        remedy = "Choose one with --split." if dataset.splits else _GIVE_DATA
+        raise InputError(f"{name}: the image {image!r} cannot be told from another of that name. {remedy}")
     return rows
 
 
@@ -92,6 +95,9 @@ def _common_images(voices: Mapping[str, Detections]) -> tuple[Images, dict[str, 
         own, rows[name] = voices[name], np.full(len(voices[name].image_ids), -1)
         if files and len(own.image_ids):
             rows[name] = _found(Dataset.unlabelled(Images(_one_kind(ids), files)), own, name)
+            # Unlike a truth, a file need not list every image, so the nearest name may be a namesake's.
+            pairs = zip(map(str, image_names(own)), rows[name].tolist(), strict=True)
+            rows[name][[row >= 0 and not _same_folder(image, files[row]) for image, row in pairs]] = -1
             if (rows[name] < 0).all():
                 raise InputError(
                     f"{name} shares no image with the other detections: it has {listing(image_names(own), 3)}, and "
@@ -107,6 +113,12 @@ def _common_images(voices: Mapping[str, Detections]) -> tuple[Images, dict[str, 
             raise InputError(f"One image id means several images in these detections. {_GIVE_DATA}")
         ids = list(files)
     return Images(_one_kind(ids), files), rows, named
+
+
+def _same_folder(one: str, other: str) -> bool:
+    """Whether two paths' folders agree, from the end, as far as both name any."""
+    ours, theirs = (reversed(PureWindowsPath(path).parent.parts) for path in (one, other))
+    return all(a == b or ".." in (a, b) for a, b in zip(ours, theirs, strict=False))
 
 
 def _one_kind(ids: list) -> pa.Array:
@@ -138,4 +150,6 @@ def _common_classes(voices: Mapping[str, Detections], classes: Classes) -> tuple
         labels[name][new] = len(classes) + np.arange(len(new))
         parents = classes.parents and (*classes.parents, *[()] * len(new))
         classes = Classes(unique_names([*classes.names, *added], ids), ids, parents)
+    for names in classes.lookalikes():
+        log.warning(f"The classes {listing(map(repr, names))} stay apart. To join them, spell them alike.")
     return classes, labels, named

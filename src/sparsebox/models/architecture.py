@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from sparsebox.errors import InputError
 from sparsebox.typed import Typed, within
 
 # These decide the weights' shapes and meaning, so a run that starts from a model keeps them.
-FIXED_BY_WEIGHTS = ("backbone", "channels", "head_width", "context", "anchor_scales", "anchor_ratios")
+_FIXED_BY_WEIGHTS = ("backbone", "channels", "head_width", "context", "anchor_scales", "anchor_ratios")
 
 
 @dataclass(frozen=True)
@@ -22,3 +23,9 @@ class Architecture(Typed):
     proposals: int = within(1000, 1, 50_000)
     max_detections: int = within(100, 1, 10_000)
     context: bool = False
+
+    def check_fits(self, trained: "Architecture", model: object) -> None:
+        """Refuse a network that cannot take the weights of a trained `model`."""
+        for name in _FIXED_BY_WEIGHTS:
+            if (was := getattr(trained, name)) != (now := getattr(self, name)):
+                raise InputError(f"{name} is {now}, but the weights of {model} are for {was}. Leave out this setting.")

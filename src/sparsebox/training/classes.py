@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sparsebox.console import log
-from sparsebox.data import Classes, Dataset
+from sparsebox.data import Classes, Coverage, Dataset
 from sparsebox.data.hierarchy import copies, expand_labels
 from sparsebox.data.merging.align import aligned, united_classes
 from sparsebox.data.relabel import only
@@ -58,9 +58,28 @@ def _joined(dataset: Dataset, run: Path) -> Dataset:
                 f"{run} and the data spell a class differently: {listing(map(repr, names))}. Rename it in the data, "
                 "as with `sparsebox merge DATA --rename OLD=NEW`."
             )
-    added = classes.names[len(old) :]
+    added, ids = classes.names[len(old) :], list(old.ids)
+    for name in added:
+        id, numbered = new.ids[new.find(name)], all(isinstance(id, int) for id in ids)
+        free = id not in ids and isinstance(id, int) == numbered
+        ids.append(id if free else max(map(int, ids)) + 1 if numbered else name)
     log.info(f"Starting from {run}, which knows {listing(old.names)}." + bool(added) * f" New: {listing(added)}.")
-    return aligned(dataset, new.names, classes)
+    return _unknown_unless_boxed(aligned(dataset, new.names, replace(classes, ids=tuple(ids))), len(old))
+
+
+def _unknown_unless_boxed(dataset: Dataset, old: int) -> Dataset:
+    """Take the first `old` classes as unannotated in a source whose training images have no box of them.
+
+    A reader calls them absent there if another split of the source boxes them, as a fully labelled `val` does.
+    """
+    boxes, boxed = copies(dataset.boxes, dataset.classes.implied), np.zeros(dataset.coverage.shape, bool)
+    boxed[dataset.images.source[boxes.image], boxes.label] = True
+    trusted = (dataset.coverage == Coverage.EXHAUSTIVE) & (np.arange(len(dataset.classes)) < old)
+    if names := listing(np.array(dataset.classes.names, object)[(trusted & boxed).any(0)], 5):
+        log.info(f"The data boxes {names} too. Unless it boxes all of them, say so with --incomplete or --partial.")
+    coverage = np.where(trusted & ~boxed, Coverage.UNANNOTATED, dataset.coverage).astype(np.uint8)
+    sources = (replace(source, coverage=row) for source, row in zip(dataset.sources, coverage, strict=True))
+    return replace(dataset, sources=tuple(sources))
 
 
 def _rarest(dataset: Dataset, count: int) -> np.ndarray:

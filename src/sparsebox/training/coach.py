@@ -41,7 +41,6 @@ class Coach:
         self.examples, self.loader, self.settings, self.dataset = examples, loader, settings, examples.data
         self.rule = rules.get("propensity")
         self.federated, self.sparse = left_out(self.dataset, rules), sparse_classes(self.dataset, rules)
-        self._usual_weights = loader.plan.repeats
         self._teach(np.where(self.sparse, FIRST_GUESS, 1.0), Boxes.empty())
 
     def reviews(self, steps: int) -> set[int]:
@@ -91,8 +90,8 @@ class Coach:
         true, weights = self.dataset.boxes, np.full(len(self.dataset), UNBOXED_WEIGHT)
         weights[self.boxes.image] = 1
         np.maximum.at(weights, true.image, 1 / self.shares[true.label])
-        if self._usual_weights is not None:
-            weights[true.image] = np.maximum(weights, self._usual_weights)[true.image]
+        if self.loader.repeats is not None:
+            weights[true.image] = np.maximum(weights, self.loader.repeats)[true.image]
         return weights
 
 

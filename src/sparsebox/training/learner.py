@@ -16,10 +16,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 from sparsebox.data import Classes
 from sparsebox.distributed import group
-from sparsebox.errors import InputError
 from sparsebox.inference.model_file import read_model
 from sparsebox.models import Detector
-from sparsebox.models.architecture import FIXED_BY_WEIGHTS
 from sparsebox.models.detector import Sampling
 from sparsebox.models.mentor import Mentor
 from sparsebox.ops.compilation import compiled
@@ -44,9 +42,7 @@ def build_detector(settings: Settings, classes: Classes, load_weights: bool = Tr
 def _carry_over(run: Path, detector: Detector) -> None:
     """Give a detector the weights of a trained one. Its classes are paired by name, and new ones stay as drawn."""
     old = read_model(run)
-    for name in FIXED_BY_WEIGHTS:
-        if (was := getattr(old.architecture, name)) != (now := getattr(detector.architecture, name)):
-            raise InputError(f"{name} is {now}, but the weights of {run} are for {was}. Leave out this setting.")
+    detector.architecture.check_fits(old.architecture, run)
     state, rows = old.state_dict(), torch.tensor([old.classes.find(name) for name in detector.classes.names])
     for name, drawn in detector.head.logits.state_dict(prefix="head.logits.").items():
         state[name] = drawn.index_put((rows >= 0,), state[name][rows[rows >= 0]])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import cv2
@@ -76,12 +77,15 @@ class DetectionLoader(torch.utils.data.DataLoader[Any]):
         skip_unreadable: bool = False,
         **options: Any,
     ) -> None:
-        repeats = _repeats(dataset.data, repeat_below, class_balance) if repeat_below or class_balance else None
+        self.repeats = _repeat_factors(dataset.data, repeat_below) if repeat_below else None
+        self._balanced = partial(_balanced, dataset=dataset.data, share=class_balance)
         fill |= shard[1] > 1
-        self.plan = Plan(dataset.data.images.size, batch_size, short_edge, long_edge, seed, canvases, repeats, fill)
+        self.plan = Plan(dataset.data.images.size, batch_size, short_edge, long_edge, seed, canvases, None, fill)
         if batch_size < shard[1]:
             raise InputError(f"To give each of {shard[1]} processes an image, batch_size must be at least that.")
         self._steps = _Steps(self.plan, range(len(self.plan)))
+        if repeat_below or class_balance:
+            self.reweigh(np.ones(len(dataset)) if self.repeats is None else self.repeats)
         batches = _Batches(dataset, Augmentation(flip, colour_jitter), box_step, shard, skip_unreadable)
         # With a generator of its own, the loader leaves the caller's random state alone.
         super().__init__(batches, None, sampler=self._steps, generator=torch.Generator(), **options)
@@ -91,8 +95,8 @@ class DetectionLoader(torch.utils.data.DataLoader[Any]):
         self._steps.steps = range(start, stop)
 
     def reweigh(self, weights: np.ndarray) -> None:
-        """From the next pass on, show each image this often, relative to the others."""
-        self.plan = self._steps.plan = replace(self.plan, repeats=weights)
+        """From the next pass on, show each image this often, relative to the others, before `class_balance`."""
+        self.plan = self._steps.plan = replace(self.plan, repeats=self._balanced(weights))
 
     def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
         try:
@@ -154,14 +158,15 @@ def targets_of(examples: list[Example], step: int = 1) -> Targets:
     return targets if extra[0] is None else targets._replace(extra=Extra.of(extra, step))
 
 
-def _repeats(dataset: Dataset, threshold: float, balance: float) -> np.ndarray:
-    """Return how often to show each image.
+def _repeat_factors(dataset: Dataset, threshold: float) -> np.ndarray:
+    """LVIS's repeat factors: `sqrt(threshold / share)` for the image's rarest boxed class, and at least 1."""
+    (image, label), factors = dataset.boxed_pairs(dataset.boxes), np.ones(len(dataset))
+    np.maximum.at(factors, image, np.sqrt(threshold * len(dataset) / np.bincount(label)[label]))
+    return factors
 
-    LVIS's repeat factor is `sqrt(threshold / share)` for the image's rarest boxed class, and at least 1. The share
-    `balance` of their sum is then dealt out equally to the classes, and by each class equally to its images.
-    """
+
+def _balanced(weights: np.ndarray, dataset: Dataset, share: float) -> np.ndarray:
+    """Deal out a share of the images' weights equally to the classes, and from each equally to its images."""
     image, label = dataset.boxed_pairs(dataset.boxes)
-    counts, factors = np.bincount(label)[label], np.ones(len(dataset))
-    np.maximum.at(factors, image, np.sqrt(threshold * len(dataset) / counts))
-    dealt = np.bincount(image, 1 / counts, len(dataset))
-    return (1 - balance) * factors + balance * factors.sum() * dealt / max(dealt.sum(), 1)
+    dealt = np.bincount(image, 1 / np.bincount(label)[label], len(dataset))
+    return (1 - share) * weights + share * weights.sum() * dealt / max(dealt.sum(), 1)

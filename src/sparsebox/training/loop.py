@@ -143,7 +143,7 @@ def _finish(
     if validation is not None and found is not None:
         scores = evaluate(validation, found)
         journal.validated(scores, old.classes.positions if old else ())
-        thresholds |= best_thresholds(scores)
+        thresholds = best_thresholds(scores, thresholds)
         run.keep_validation(validation, found)
     run.finish(learner.detector, {name: score for name, score in thresholds.items() if name in names})
     log.info(f"{journal.summary()} The model is {run.model}")

@@ -19,7 +19,7 @@ from sparsebox.ops.hardware import choose_device
 from sparsebox.ops.memory import memory_advice, reused_memory
 from sparsebox.run_files import PSEUDO_LABELS
 from sparsebox.sampling.matching import BOXES_AT_ONCE
-from sparsebox.training.classes import restricted, with_chosen_classes
+from sparsebox.training.classes import with_chosen_classes
 from sparsebox.training.coach import Coach
 from sparsebox.training.examples import DetectionDataset
 from sparsebox.training.journal import Journal
@@ -31,7 +31,7 @@ from sparsebox.training.run import Run
 from sparsebox.training.search import search_rate
 from sparsebox.training.settings import Settings
 from sparsebox.training.teachers import check_teacher, extra_boxes
-from sparsebox.training.validation import scorable
+from sparsebox.training.validation import fit_for
 
 # Compiling takes minutes, which a run of fewer images would not win back.
 _IMAGES_TO_REPAY_COMPILING = 40_000
@@ -78,8 +78,8 @@ def complete(
                 log.info(f"{run.folder} has finished already.")
                 return None
         validation = held_out() if settings.validations else None
-        if validation is not None and (settings.classes or settings.rarest):
-            validation = scorable(restricted(validation, np.isin(validation.classes.names, dataset.classes.names)))
+        if validation is not None:
+            validation = fit_for(validation, dataset.classes, settings)
         if not resuming:
             group.first(lambda: _check_files(dataset, validation))
         if not group.first((run.folder / PSEUDO_LABELS).exists):

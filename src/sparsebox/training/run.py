@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from sparsebox import __version__
@@ -23,7 +24,15 @@ from sparsebox.errors import InputError
 from sparsebox.files import atomic, check_version, new_folder, read_text
 from sparsebox.inference.model_file import write_model
 from sparsebox.models import Detector
-from sparsebox.run_files import MODEL, RECORD, SETTINGS, TRAINING_LABELS, VALIDATION_DETECTIONS, VALIDATION_LABELS
+from sparsebox.run_files import (
+    MODEL,
+    RECORD,
+    SETTINGS,
+    TRAINING_LABELS,
+    VALIDATION_DETECTIONS,
+    VALIDATION_LABELS,
+    run_folder,
+)
 from sparsebox.training.settings import MACHINE_SETTINGS, Settings, resolve
 
 FORMAT_VERSION = 1
@@ -50,15 +59,28 @@ class Run:
             "versions": {"sparsebox": __version__, "python": platform.python_version()}
             | {name: version(name) for name in ("torch", "timm", "numpy")},
         }
+        earlier = Run(run_folder(Path(settings.from_run)))._image_lines() if settings.from_run else []
+        images = dict.fromkeys([*earlier, *_image_lines(dataset)])
         with new_folder(self.folder) as draft:
             (draft / self.settings.name).write_text(settings.as_yaml(), encoding="utf-8")
-            (draft / self.images.name).write_text("\n".join([*_image_lines(dataset), ""]), encoding="utf-8")
+            (draft / self.images.name).write_text("\n".join([*images, ""]), encoding="utf-8")
             save(replace(dataset, splits={}), draft / self.labels.name)
             (draft / self.record.name).write_text(json.dumps(record, indent=2), encoding="utf-8")
 
     def has_seen(self, dataset: Dataset) -> bool:
-        """Return whether the run trained on any of these images, judging by their names and sizes."""
-        return self.images.exists() and not set(read_text(self.images).split("\n")).isdisjoint(_image_lines(dataset))
+        """Return whether the run may have trained on any of these images, judging by names, heights and widths."""
+        ours, theirs = (
+            {line.partition("\t")[0] for line in lines} for lines in (self._image_lines(), _image_lines(dataset))
+        )
+        return not ours.isdisjoint(theirs)
+
+    def trained_on(self, dataset: Dataset) -> np.ndarray:
+        """Return a boolean for each image: whether the run trained on a file of its name, shape and length."""
+        lines = set(self._image_lines())
+        return np.array([line in lines for line in _image_lines(dataset)], bool)
+
+    def _image_lines(self) -> list[str]:
+        return read_text(self.images).split("\n")[:-1] if self.images.exists() else []
 
     def saved_settings(self) -> Settings:
         """Return the settings that the run began with."""
@@ -119,8 +141,9 @@ class Run:
 
 
 def _image_lines(dataset: Dataset) -> Iterator[str]:
-    for file, (height, width) in zip(dataset.images.file.to_pylist(), dataset.images.size.tolist(), strict=True):
-        yield f"{printable(file.rpartition('/')[2])} {width}x{height}"
+    for image, (height, width) in enumerate(dataset.images.size.tolist()):
+        file = dataset.path(image)
+        yield f"{printable(file.name)} {width}x{height}\t{file.stat().st_size if file.exists() else 0}"
 
 
 def summary(dataset: Dataset) -> dict[str, Any]:

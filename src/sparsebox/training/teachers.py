@@ -18,6 +18,7 @@ from sparsebox.evaluation.found import aligned, matched, named
 from sparsebox.files import read_text, write_json
 from sparsebox.inference.model import MIN_SCORE
 from sparsebox.run_files import PSEUDO_LABELS, is_run, run_folder
+from sparsebox.training.classes import known_before
 from sparsebox.training.run import Run
 from sparsebox.training.settings import MACHINE_SETTINGS, Settings
 from sparsebox.training.stages import Stage, detections_of, hold_out
@@ -53,9 +54,10 @@ def check_teacher(dataset: Dataset, settings: Settings) -> None:
         if settings.teacher:
             raise InputError("Only pseudo labels use a teacher. Add --method pseudo-label, or leave out --teacher.")
         return
-    if not dataset.gaps().any():
+    if not (dataset.gaps() & ~known_before(dataset.classes, settings)).any():
+        kind = "new class" if settings.from_run else "class"
         raise InputError(
-            "Pseudo labels can never fire: every class is verified in every training image. If the labels have gaps, "
+            f"Pseudo labels can never fire: every {kind} is verified in every training image. If the labels have gaps, "
             "say so with --incomplete or --partial."
         )
     if settings.teacher:

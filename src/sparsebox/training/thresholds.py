@@ -1,6 +1,6 @@
 """Each class's score threshold, fitted on held-out images whose labels have gaps too."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -30,11 +30,11 @@ def fit_thresholds(scores: Scores, precision: float) -> dict[str, Threshold]:
     return {name: fitted.get(name, fallback) for name in scores.matches.truth.classes.names}
 
 
-def best_thresholds(scores: Scores) -> dict[str, float]:
-    """Return the threshold of best F1 for each class that has boxes to find."""
+def best_thresholds(scores: Scores, earlier: Mapping[str, float] | None = None) -> dict[str, float]:
+    """Return the threshold of best F1 for each class that has enough boxes, and else its `earlier` one."""
     points = {name: curve.best() for name, curve in _curves(scores)}
     fitted = {name: point.score for name, point in points.items() if point}
-    return dict.fromkeys(scores.classes, _median(fitted.values())) | fitted
+    return dict.fromkeys(scores.classes, _median(fitted.values())) | dict(earlier or {}) | fitted
 
 
 def _median(thresholds: Iterable[float | None]) -> float:

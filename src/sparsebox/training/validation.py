@@ -1,12 +1,18 @@
 """Choosing the images to validate on."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 
 from sparsebox.console import log
-from sparsebox.data import Dataset
+from sparsebox.data import Classes, Dataset
+from sparsebox.data.sizes import with_sizes
 from sparsebox.errors import InputError, listing
+from sparsebox.run_files import run_folder
+from sparsebox.training.classes import restricted
+from sparsebox.training.run import Run
+from sparsebox.training.settings import Settings
 
 
 def validation_images(whole: Dataset, given: Dataset | None, trained: Dataset) -> Dataset | None:
@@ -24,10 +30,23 @@ def validation_images(whole: Dataset, given: Dataset | None, trained: Dataset) -
         raise InputError("Every image of --val is a training image. Hold some out with `sparsebox split`.")
     if not fresh.all():
         log.warning(f"Left {(~fresh).sum():,} of {len(fresh):,} images out of validation, as they are trained on.")
-    return scorable(source.select(fresh))
+    return _scorable(source.select(fresh))
 
 
-def scorable(dataset: Dataset) -> Dataset | None:
+def fit_for(validation: Dataset, classes: Classes, settings: Settings) -> Dataset | None:
+    """Keep an expert's own classes, and leave out the images that the model which the run starts from has seen."""
+    if settings.classes or settings.rarest:
+        validation = restricted(validation, np.isin(validation.classes.names, classes.names))
+    if (
+        settings.from_run
+        and (seen := Run(run_folder(Path(settings.from_run))).trained_on(with_sizes(validation))).any()
+    ):
+        log.warning(f"Left {seen.sum():,} of {len(seen):,} images out of validation, as {settings.from_run} saw them.")
+        validation = validation.select(~seen)
+    return _scorable(validation)
+
+
+def _scorable(dataset: Dataset) -> Dataset | None:
     """Return the dataset, unless it has no box to find."""
     if (dataset.boxes.regions | dataset.boxes.difficult).all():
         log.info("No validation: no held-out image has a box to score.")
