@@ -34,13 +34,13 @@ _HOMES = {
     "missing": "review.missing",
     "parts": "data.relations",
     "predict": "inference.predict",
-    "read_detections": "data.results",
+    "read_detections": "data.detection_files",
     "report": "reports.report",
     "show": "reports.show",
     "sparsify": "data.sparsify",
     "split": "data.split",
     "train": "training.train",
-    "write_detections": "data.results",
+    "write_detections": "data.detection_files",
 }
 __all__ = list(_HOMES)
 

@@ -72,3 +72,8 @@ def test_depth_has_a_limit():
     assert chain(links[:-1]).ancestors[-1].sum() == MAX_HIERARCHY_DEPTH
     with pytest.raises(InputError, match="deeper than 64"):
         _ = chain(links).ancestors
+
+
+def test_selected_classes_keep_only_their_nearest_ancestors_as_parents():
+    chain = Classes(tuple("abcd"), tuple("abcd"), ((), (0,), (1,), (2,)))
+    assert chain.select(np.array([True, False, True, True])).parents == ((), (0,), (1,))

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 
 from sparsebox import State, inspect, merge, sparsify
-from sparsebox.data import Boxes, audit
+from sparsebox.data import Boxes, Coverage, Labels, audit
 from tests.data.dense import (
     box_counts,
     dense_states,
@@ -135,3 +135,10 @@ def test_real_data_has_its_published_counts(shared):
     assert (report["images"], report["boxes"]) == (364, 4888)
     assert report["classes"] == {"RBC": 4155, "WBC": 372, "Platelets": 361}
     assert kinds(report) == ["empty-box", "empty-box"]
+
+
+def test_advice_counts_only_the_negative_labels_that_training_sees():
+    data = plain_dataset({"1.jpg": ["a"], "2.jpg": [], "3.jpg": []}, splits={"train": [0, 1], "val": [2]})
+    data = replace(data, sources=(replace(data.sources[0], coverage=np.full(1, Coverage.IMAGE_LABELS)),))
+    for image, words in ((1, "out of the loss"), (2, "No class is known to be absent")):
+        assert words in inspect(replace(data, labels=Labels([image], [0], [State.ABSENT])))["train"]["notes"][0]

@@ -11,8 +11,9 @@ import pytest
 from hypothesis import given, strategies
 
 from sparsebox import InputError, evaluate, read_detections, write_detections
+from sparsebox.data.detection_files import check_output
+from sparsebox.data.detection_formats import coco, openimages, writable
 from sparsebox.data.detections import Detections, ScoredBoxes
-from sparsebox.data.results import FORMATS, check_output, coco, openimages
 from tests.evaluation.cases import A, B, found_of, random_coco, saved, truth_of
 
 words = strategies.sampled_from(
@@ -29,7 +30,7 @@ def rows(found):
     return groups
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", writable())
 @given(names, names, strategies.integers(0, 12), strategies.randoms(use_true_random=False))
 def test_round_trip(format, images, classes, count, random):
     rng = np.random.default_rng(random.getrandbits(32))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sparsebox import __version__
-from sparsebox.cli import datasets, ensemble, experiments, export, formats, models, reports, review, scoring
+from sparsebox.cli import datasets, ensemble, experiments, export, models, reports, review, scoring
 from sparsebox.errors import InputError, TrainingError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for module in (reports, models, export, scoring, ensemble, review, datasets, formats, experiments):
+for module in (reports, models, export, scoring, ensemble, review, datasets, experiments):
     app.add_typer(module.app)
 
 

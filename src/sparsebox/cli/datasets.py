@@ -1,12 +1,24 @@
-"""Commands that inspect and reshape datasets."""
+"""Commands that inspect, reshape and convert datasets."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import sparsebox
-from sparsebox.cli.options import CopyImages, Data, Json, OutFolder, Seed, Split, print_json, print_table, reads_data
+from sparsebox.cli.options import (
+    FORMAT_NAMES,
+    CopyImages,
+    Data,
+    Json,
+    OutFolder,
+    Seed,
+    Split,
+    print_json,
+    print_table,
+    reads_data,
+)
 
 app = typer.Typer()
 
@@ -168,3 +180,27 @@ def sparsify(
     ]
     print_table(["class", "boxes", "deleted", "kept"], rows)
     print(f"\nThinned {step['images']:,} images and wrote {out}.")
+
+
+@app.command()
+@reads_data
+def convert(
+    data: Data,
+    to: Annotated[str, typer.Option(metavar="FORMAT", help=f"{FORMAT_NAMES} (lossless).")],
+    out: OutFolder,
+    split: Split = None,
+    copy_images: CopyImages = False,
+    as_json: Json = False,
+    **reading: Any,
+) -> None:
+    """Write a dataset in another format, and say what that format cannot hold.
+
+    \b
+    sparsebox convert VOC2007 --to yolo --out voc-yolo
+    sparsebox convert boxes.csv --labels labels.csv --images photos --to lvis --out verified
+    """
+    result = sparsebox.convert(data, to, out, split=split, copy_images=copy_images, **reading)
+    if as_json:
+        print_json(asdict(result))
+    else:
+        print(f"Wrote {result.images:,} images and {result.boxes:,} boxes to {result.out} as {result.format}.")

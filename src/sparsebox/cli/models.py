@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sparsebox.cli.options import CopyImages, Data, Split, reads_data
+from sparsebox.cli.options import FORMAT_NAMES, CopyImages, Data, Split, reads_data
 from sparsebox.errors import InputError
 from sparsebox.typed import spelled
 
@@ -119,7 +119,7 @@ def predict(
     format: Format = None,
     to: Annotated[
         str | None,
-        typer.Option(metavar="FORMAT", help="Write --out as labels: coco, lvis, voc, yolo, openimages or sparsebox."),
+        typer.Option(metavar="FORMAT", help=f"Write --out as labels: {FORMAT_NAMES}."),
     ] = None,
     copy_images: CopyImages = False,
     draw: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder for pictures.")] = None,

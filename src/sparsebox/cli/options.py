@@ -9,6 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
+# Written out, since the tables that hold these names import NumPy and `--help` must not. A test keeps them equal.
+FORMAT_NAMES = "coco, lvis, voc, yolo, openimages or sparsebox"
+PROTOCOL_NAMES = "voc07, voc, coco, lvis or openimages"
+
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A dataset: a folder or annotation file in any format.")]
 Split = Annotated[str | None, typer.Option(metavar="NAME", help="The split to use.")]
 OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="A new folder to write.")]

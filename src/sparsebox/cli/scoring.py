@@ -6,17 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sparsebox.cli.options import Json, Seed, print_json, print_table, reads_data
-from sparsebox.errors import InputError, listing
+from sparsebox.cli.options import PROTOCOL_NAMES, Json, Seed, print_json, reads_data
+from sparsebox.errors import InputError
 
 if TYPE_CHECKING:
     from sparsebox.evaluation import Errors, Scores
 
 app = typer.Typer()
 
-Protocol = Annotated[
-    str | None, typer.Option(metavar="P", help="voc07, voc, coco, lvis or openimages. Default: the truth's own.")
-]
+Protocol = Annotated[str | None, typer.Option(metavar="P", help=f"{PROTOCOL_NAMES}. Default: the truth's own.")]
 ScoredSplit = Annotated[
     str | None, typer.Option(metavar="NAME", help="A split, or all. Default: that of the detections' images.")
 ]
@@ -77,6 +75,7 @@ def evaluate(
       sparsebox evaluate data new.json --against old.json --classes helmet,vest
     """
     from sparsebox import evaluation
+    from sparsebox.cli.score_summary import print_scores
     from sparsebox.data.cells import write_sheet
     from sparsebox.evaluation.run import check_score, load_truth
     from sparsebox.evaluation.scores import plain
@@ -146,83 +145,3 @@ def _warn(scores: "Scores") -> None:
         log.warning("There is no score: the truth has no box to find. Crowds and difficult objects do not count.")
     if scores.over_limit:
         log.info("%s detections are over the protocol's limit. --max-detections raises it.", f"{scores.over_limit:,}")
-
-
-def _percent(fraction: float | None, sign: str = "") -> str:
-    return "-" if fraction is None else f"{100 * fraction:{sign}.1f}"
-
-
-def _threshold(score: float | None) -> str:
-    return "-" if score is None else f"{score:.3f}"
-
-
-def print_scores(document: dict[str, Any], precision: float | None = None) -> None:
-    """Print the document of `Scores.to_json`, with what the command added to it, in per cent."""
-    from sparsebox.console import printable
-
-    first, last, score = document["iou"][0], document["iou"][-1], document["score"]
-    facts = [f"Protocol {document['protocol']}", f"IoU {first:g}" + f" to {last:g}" * (last != first)]
-    facts += [f"split {printable(document['split'])}"] * bool(document["split"])
-    facts += [] if document["min_score"] is None else [f"scores above {document['min_score']:g}"]
-    print(", ".join(facts) + ": {images:,} images, {boxes:,} boxes, {detections:,} detections\n".format(**document))
-
-    columns: dict[str, tuple[str, Any]] = {"class": ("class", str), "boxes": ("boxes", int), "ap": ("AP", _percent)}
-    columns |= {"ap50": ("AP50", _percent)} if document["iou"] != [0.5] else {}
-    columns |= {"precision": (f"precision@{score:g}", _percent), "recall": (f"recall@{score:g}", _percent)}
-    columns |= {"best_f1": ("best F1", _percent), "best_f1_score": ("at score", _threshold)}
-    if precision is not None:
-        columns |= {"precise_score": (f"score for precision {precision:g}", _threshold)}
-        columns |= {"precise_recall": ("its recall", _percent)}
-    columns |= {"left_out": ("left out", int)} if any(row["left_out"] for row in document["table"]) else {}
-    rows = [[show(row[key]) for key, (_, show) in columns.items()] for row in document["table"]]
-    print_table([title for title, _ in columns.values()], rows)
-
-    print()
-    groups = {"all classes": document} | (
-        {document["subset"]["classes"]: document["subset"]} if "subset" in document else {}
-    )
-    for name, group in groups.items():
-        print(f"{printable(name)}: {_means(group, group.get('interval'), score)}")
-        if "difference" in group:
-            print(f"  minus the other detections: {_means(group, group['difference'], score, '+')}")
-    rest = [f"{key} {_percent(value)}" for key, value in list(document["summary"].items())[2:]]
-    if rest:
-        print("  ".join(rest))
-    if document["left_out"]:
-        print(
-            f"Left out: {document['left_out']:,} unmatched detections of classes that are unknown or partial in "
-            "their image."
-        )
-    if names := document["never_absent"]:
-        print(f"Never verified absent, so precision and AP are overestimates: {printable(listing(names))}.")
-    if "sweep" in document:
-        print()
-        header = [f"{title} of {name}" for name in groups for title in ("mAP", "AP50")]
-        points = zip(*(group["sweep"] for group in groups.values()), strict=True)
-        rows = [
-            [f"{at[0]['score']:.2f}", *(_percent(one[key]) for one in at for key in ("map", "ap50"))] for at in points
-        ]
-        print_table(["above score", *header], rows)
-    if "errors" in document:
-        _print_errors(document["errors"], score)
-
-
-def _means(group: dict[str, Any], intervals: dict[str, Any] | None, score: float, sign: str = "") -> str:
-    if intervals is None:
-        return f"mAP {_percent(group['map'])}, AP50 {_percent(group['ap50'])}"
-    parts = []
-    for key, title in (("map", "mAP"), ("ap50", "AP50"), ("recall", f"recall@{score:g}")):
-        value, low, high = (_percent(number, sign) for number in intervals[key].values())
-        parts.append(f"{title} {value} ({low} to {high})")
-    return ", ".join(parts) + ", with 95% intervals"
-
-
-def _print_errors(errors: dict[str, Any], score: float) -> None:
-    print()
-    rows = [[name, *counts.values()] for name, counts in [*errors["classes"].items(), ("total", errors["total"])]]
-    print_table([f"errors above {score:g}", *errors["total"]], rows)
-    cells = [cell for cell in errors["confusion"] if None not in cell.values() and cell["truth"] != cell["detected"]]
-    if cells:
-        print()
-        cells.sort(key=lambda cell: -cell["count"])
-        print_table(["most confused", "detected as", "boxes"], [list(cell.values()) for cell in cells[:10]])

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from sparsebox.console import progress
 from sparsebox.data.copies import same_pictures
 from sparsebox.data.dataset import Dataset
-from sparsebox.data.formats.checks import Problems
 from sparsebox.data.images import read_image, read_size
+from sparsebox.data.problems import Problems
 from sparsebox.errors import InputError, listing
 
 Depth = Literal["names", "headers", "pixels"]

@@ -73,12 +73,13 @@ class Classes:
         return chosen
 
     def select(self, kept: np.ndarray) -> "Classes":
-        """Return the classes that `(K,)` booleans mark. Each keeps those of its ancestors that remain."""
+        """Return the classes that `(K,)` booleans mark. Each one's parents are its nearest ancestors that remain."""
         index = np.flatnonzero(kept).tolist()
         columns: tuple[Any, ...] = self.names, self.ids, self.frequency
         names, ids, frequency = (tuple(column[k] for k in index if column) for column in columns)
         above = self.ancestors[np.ix_(index, index)]
-        parents = tuple(tuple(np.flatnonzero(row).tolist()) for row in above) if above.any() else ()
+        nearest = (np.flatnonzero(row & ~above[row].any(0)) for row in above)
+        parents = tuple(tuple(row.tolist()) for row in nearest) if above.any() else ()
         return Classes(names, ids, parents, frequency)
 
     def lookalikes(self) -> list[list[str]]:

@@ -1,8 +1,6 @@
 """Writing a dataset in any format."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -10,28 +8,14 @@ import numpy as np
 
 from sparsebox.console import log
 from sparsebox.data.dataset import Dataset
-from sparsebox.data.formats import native
-from sparsebox.data.formats.export import Written, place_images
-from sparsebox.data.formats.layout import STATES
-from sparsebox.data.formats.losses import Capacity, fitted, lost_states
-from sparsebox.data.formats.states import record_states
-from sparsebox.data.formats.writers import coco, openimages, voc, yolo
+from sparsebox.data.formats import FORMATS, check_format
 from sparsebox.data.load import Data, Reading, load
+from sparsebox.data.reading.layout import STATES
+from sparsebox.data.states import record_states
 from sparsebox.data.tables import Coverage
-from sparsebox.errors import InputError, unknown
+from sparsebox.data.writing.losses import fitted, lost_states
+from sparsebox.errors import InputError
 from sparsebox.files import PathLike, new_folder, refuse_existing
-
-_WRITERS: dict[str, tuple[Callable[[Dataset, Path, bool], Written], Capacity]] = {
-    "coco": (coco.write, Capacity(("crowd", "ignore", "difficult", "proposed"), ("area", "numbers"))),
-    "lvis": (
-        partial(coco.write, lvis=True),
-        Capacity(("ignore", "difficult", "proposed"), ("unknown", "partial", "area", "frequency", "numbers")),
-    ),
-    "openimages": (openimages.write, Capacity(("crowd",), ("unknown", "unboxed", "hierarchy"))),
-    "voc": (voc.write, Capacity(("difficult",))),
-    "yolo": (yolo.write, Capacity(())),
-}
-FORMATS = ("sparsebox", *_WRITERS)
 
 
 @dataclass(frozen=True)
@@ -69,14 +53,15 @@ def convert(
 def save(dataset: Dataset, out: PathLike, format: str = "sparsebox", copy_images: bool = False) -> Conversion:
     """Write a dataset to a new folder, which appears whole or not at all, and log what the format cannot hold."""
     format = check_format(format)
+    write, capacity = FORMATS[format].write, FORMATS[format].capacity
+    assert write
     with new_folder(Path(out)) as folder:
-        if format == "sparsebox":
-            native.write(place_images(dataset, folder, "images", True) if copy_images else dataset, folder)
+        if capacity is None:
+            write(dataset, folder, copy_images)
             return Conversion(str(out), format, len(dataset), len(dataset.boxes))
         for name in dataset.classes.names:
             if not name or any(letter < " " or letter in "\ufffe\uffff" for letter in name):
                 raise InputError(f"The class name {name!r} cannot be written as {format}. Rename it with `merge`.")
-        write, capacity = _WRITERS[format]
         dataset, lost = fitted(dataset, capacity)
         dataset, changed = write(dataset, folder, copy_images)
         states = lost_states(dataset, capacity)
@@ -92,10 +77,3 @@ def save(dataset: Dataset, out: PathLike, format: str = "sparsebox", copy_images
             "Other programs will take these labels for complete. sparsebox restores the states from %s.", STATES
         )
     return Conversion(str(out), format, len(dataset), len(dataset.boxes), tuple(lost))
-
-
-def check_format(name: str) -> str:
-    """Return the one spelling of a format that can be written."""
-    if (format := name.lower().replace("-", "").replace("_", "")) not in FORMATS:
-        raise InputError(unknown("format", name, FORMATS))
-    return format

@@ -155,6 +155,22 @@ class Dataset(Displayed):
         counts = self.state_counts()
         return (counts[:, State.ABSENT] == 0) & counts[:, : State.ABSENT].any(1)
 
+    def coverages(self, images: np.ndarray | slice = slice(None)) -> set[Coverage]:
+        """Return the ways in which some images, or all, are annotated."""
+        return set(map(Coverage, np.unique(self.coverage[np.flatnonzero(np.bincount(self.images.source[images]))])))
+
+    def ignorable_gaps(self, images: np.ndarray | slice = slice(None)) -> list[Coverage]:
+        """Return the kinds of gap in some images, or in all, that are better ignored than taught as background.
+
+        Ignoring a class wherever it is unboxed leaves too few negatives if it was deleted at random. That also holds
+        for image-level labels that never say "absent", as when Open Images boxes come without their label file.
+        """
+        has_negative = np.zeros(len(self), bool)
+        has_negative[self.labels.image[self.labels.state == State.ABSENT]] = True
+        kinds = [Coverage.UNANNOTATED, Coverage.IMAGE_LABELS] if has_negative[images].any() else [Coverage.UNANNOTATED]
+        present = self.coverages(images)
+        return [kind for kind in kinds if kind in present]
+
     def select(self, images: np.ndarray) -> "Dataset":
         """Return the images that a mask or distinct indices choose, with all that is known of them."""
         kept = np.arange(len(self))[images]

@@ -1,5 +1,6 @@
 """Scored boxes from any model, with the names and ids that tie them to a dataset."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 
 from sparsebox.data.tables import Table, column
 from sparsebox.display import Displayed
+from sparsebox.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,3 +52,23 @@ class Detections(Displayed):
     def numbered(self) -> bool:
         """Whether the classes are known by numbers alone, which mean nothing without the right class list."""
         return self.class_names is None and all(str(id).lstrip("-").isdecimal() for id in self.class_ids)
+
+
+def check_numbers(xyxy: np.ndarray, score: np.ndarray, where: Callable[[int], str]) -> None:
+    """Refuse NaN and infinity, which no protocol can rank or match."""
+    if not (np.isfinite(xyxy).all() and np.isfinite(score).all()):
+        row = int(np.argmin(np.isfinite(xyxy).all(1) & np.isfinite(score)))
+        raise InputError(
+            f"{where(row)}: corners {xyxy[row].tolist()} and score {score[row]} must be finite numbers. "
+            "Correct the record, or the model that gave it."
+        )
+
+
+def rows_of(index: np.ndarray, count: int) -> list[np.ndarray]:
+    """Return the rows of each image or class, in file order."""
+    return np.split(np.argsort(index, kind="stable"), np.bincount(index, minlength=count).cumsum())[:count]
+
+
+def batches(rows: int, size: int = 65_536) -> Iterator[slice]:
+    """Cut rows into slices, so that a writer holds few Python objects at a time."""
+    return (slice(start, start + size) for start in range(0, rows, size))

@@ -18,10 +18,10 @@ from sparsebox.data.classes import Classes
 from sparsebox.data.convert import save
 from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.download import cache_folder, download, unpack
-from sparsebox.data.formats.class_files import read_classes
 from sparsebox.data.hierarchy import expand_labels
 from sparsebox.data.load import load
-from sparsebox.data.relabel import relabelled
+from sparsebox.data.reading.class_files import read_classes
+from sparsebox.data.relabel import only
 from sparsebox.errors import InputError, unknown
 from sparsebox.files import PathLike, new_folder, read_text
 
@@ -109,7 +109,7 @@ def _chosen(known: Classes, classes: str | Sequence[str]) -> np.ndarray:
 def _subset(dataset: Dataset, classes: str | Sequence[str], count: int | None, cache: Path) -> Dataset:
     """Return the images with a box of the chosen classes, with those classes and their subclasses alone."""
     chosen, boxes = _chosen(dataset.classes, classes), dataset.boxes
-    below = dataset.classes.ancestors.T | np.eye(len(chosen), dtype=bool)
+    below = dataset.classes.implied.T
     wanted = np.zeros(len(dataset), bool)
     for label in np.flatnonzero(chosen):
         showing = boxes.image[below[label][boxes.label]]
@@ -118,7 +118,7 @@ def _subset(dataset: Dataset, classes: str | Sequence[str], count: int | None, c
     if not wanted.any():
         raise InputError("No image in these splits has a box of these classes. Choose others.")
     # A label of a class that is about to go may be what says that a kept class is absent.
-    dataset = _with_classes(expand_labels(dataset.select(wanted)), below[chosen].any(0))
+    dataset = only(expand_labels(dataset.select(wanted)), below[chosen].any(0))
 
     folders = np.empty(len(dataset), object)
     for name, rows in dataset.splits.items():
@@ -129,15 +129,6 @@ def _subset(dataset: Dataset, classes: str | Sequence[str], count: int | None, c
     images = replace(dataset.images, file=[f"{folder}/{id}.jpg" for folder, id in zip(folders, ids, strict=True)])
     sources = tuple(replace(source, name="openimages", root=cache) for source in dataset.sources)
     return replace(dataset, images=images, sources=sources)
-
-
-def _with_classes(dataset: Dataset, kept: np.ndarray) -> Dataset:
-    """Return a dataset with only the classes that a `(K,)` mask keeps."""
-    old, moved, labels = dataset.classes, kept.cumsum() - 1, np.flatnonzero(kept).tolist()
-    parents = [tuple(int(moved[parent]) for parent in above if kept[parent]) for above in old.parents]
-    names, ids = tuple(old.names[k] for k in labels), tuple(old.ids[k] for k in labels)
-    classes = Classes(names, ids, tuple(parents[k] for k in labels) if parents else ())
-    return relabelled(dataset, classes, np.where(kept, moved, -1))
 
 
 def _fetch_images(dataset: Dataset, server: str, session: requests.Session) -> None:

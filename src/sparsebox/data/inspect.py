@@ -12,8 +12,8 @@ import numpy as np
 from sparsebox.boxes import area
 from sparsebox.data.audit import check_annotations, check_images, whole_images
 from sparsebox.data.dataset import Dataset
-from sparsebox.data.formats.checks import Problems
 from sparsebox.data.load import Data, Reading, load
+from sparsebox.data.problems import Problems
 from sparsebox.data.sizes import in_fractions
 from sparsebox.data.tables import Coverage, State
 from sparsebox.display import Displayed
@@ -115,13 +115,12 @@ def _training_advice(dataset: Dataset, given: str, split: str | None, reading: M
             text = str(value) if isinstance(value, str | int | os.PathLike) else ",".join(value)
             words += [f"--{key.replace('_', '-')}", *([] if value is True else [text])]
 
-    coverage = dataset.coverage[np.flatnonzero(np.bincount(dataset.images.source[rows]))]
-    by_labels = (coverage == Coverage.IMAGE_LABELS).any()
-    if (coverage == Coverage.UNANNOTATED).any() or (by_labels and (dataset.labels.state == State.ABSENT).any()):
+    coverages = dataset.coverages(rows)
+    if dataset.ignorable_gaps(rows):
         notes.append("Some classes were not looked for in some images. The default method leaves them out of the loss.")
-    elif by_labels:
+    elif Coverage.IMAGE_LABELS in coverages:
         notes.append("No class is known to be absent anywhere. Add the image-level labels with --labels FILE.")
-    elif (coverage == Coverage.SPARSE).any():
+    elif Coverage.SPARSE in coverages:
         notes.append("Some classes are boxed in only some of the images. The default method allows for that.")
     else:
         notes.append("Whatever has no box counts as background. If labels are missing, add --incomplete CLASSES.")

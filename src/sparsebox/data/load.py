@@ -1,6 +1,6 @@
 """Opening a dataset in any format."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict, Unpack
@@ -8,31 +8,21 @@ from typing import TypedDict, Unpack
 import numpy as np
 
 from sparsebox.data.dataset import Dataset
-from sparsebox.data.formats import coco, native, openimages, text, voc, yolo
-from sparsebox.data.formats.checks import check_boxes, enforce
-from sparsebox.data.formats.class_files import with_hierarchy
-from sparsebox.data.formats.finder import rooted
-from sparsebox.data.formats.layout import MANIFEST, STATES, head
-from sparsebox.data.formats.origin import Origin
-from sparsebox.data.formats.parts import join
-from sparsebox.data.formats.states import declare, with_recorded_states
+from sparsebox.data.formats import FORMATS, Format, native, openimages, voc
+from sparsebox.data.problems import enforce
+from sparsebox.data.reading.checks import check_boxes
+from sparsebox.data.reading.class_files import with_hierarchy
+from sparsebox.data.reading.finder import rooted
+from sparsebox.data.reading.joining import join
+from sparsebox.data.reading.layout import MANIFEST, STATES, head
+from sparsebox.data.reading.origin import Origin
+from sparsebox.data.reading.text_files import BOX_FORMATS
 from sparsebox.data.sizes import in_fractions
+from sparsebox.data.states import declare, with_recorded_states
 from sparsebox.errors import InputError, listing, unknown
 from sparsebox.files import PathLike
 
 Data = Dataset | PathLike
-Find = Callable[[Origin], list[Path]]
-Read = Callable[[list[Path], Origin], list[Dataset]]
-
-# Formats with a telltale file. Where a folder holds several, the one nearest its top is read, then the first here.
-_READERS: dict[str, tuple[Find, Read]] = {
-    "YOLO": (yolo.find, yolo.read),
-    "COCO": (coco.find, coco.read),
-    "Open Images": (openimages.find, openimages.read),
-    "VOC": (voc.find, voc.read),
-}
-# Bare text files lie in datasets of every format, so they are the last resort.
-_BARE: tuple[tuple[Find, Read], ...] = ((text.find, text.read), (yolo.find_bare, yolo.read))
 
 
 class Reading(TypedDict, total=False):
@@ -98,8 +88,8 @@ def _origin(data: PathLike, reading: Reading) -> Origin:
         return existing(given) if given else None
 
     box_format, images = reading.get("box_format"), option(reading.get("images"))
-    if box_format and box_format.lower() not in text.BOX_FORMATS:
-        raise InputError(unknown("box format", box_format, text.BOX_FORMATS))
+    if box_format and box_format.lower() not in BOX_FORMATS:
+        raise InputError(unknown("box format", box_format, BOX_FORMATS))
     if images and not images.is_dir():
         raise InputError(f"--images takes a folder, and {images} is a file.")
     return Origin(
@@ -137,7 +127,8 @@ def _relocated(dataset: Dataset, origin: Origin) -> Dataset:
 
 def _read_foreign(origin: Origin, split: str | None) -> Dataset:
     try:
-        parts = _read_parts(origin)
+        format, files = _recognised(origin)
+        parts = format.read(files, origin) if format and format.read else []
     except UnicodeEncodeError as error:
         raise InputError(f"{origin.path}: the name {error.object!a} is not UTF-8. Rename that file.") from None
     if not any(map(len, parts)):
@@ -145,21 +136,22 @@ def _read_foreign(origin: Origin, split: str | None) -> Dataset:
         raise InputError(_unrecognised(origin) if not parts else f"{origin.path} lists no images. Check the path.")
     for file in origin.empty_files():
         origin.problems.add("warning", "empty-file", file, "", "This file is empty. Export it again, or remove it.")
-    if origin.labels and parts[0].sources[0].format != "openimages":
+    if origin.labels and format and not format.takes_labels:
         origin.problems.add("warning", "other-file", origin.labels, "", "Only Open Images boxes use --labels.")
     return with_recorded_states(join(parts, origin, split), origin)
 
 
-def _read_parts(origin: Origin) -> list[Dataset]:
-    found = {name: files for name, (find, _) in _READERS.items() if (files := find(origin))}
+def _recognised(origin: Origin) -> tuple[Format | None, list[Path]]:
+    """Return the format to read and its files, and point out any other format that the folder holds."""
+    found = [(format, files) for format in FORMATS.values() if format.find and (files := format.find(origin))]
     if not found:
-        return next((read(files, origin) for find, read in _BARE if (files := find(origin))), [])
-    chosen, *others = sorted(found, key=lambda name: min(len(file.parts) for file in found[name][:100]))
-    for other in others:
-        place = found[other][0].parent if other == "VOC" else found[other][0]
-        message = f"The folder was read as {chosen}. To read this {other} data, give its path."
-        origin.problems.add("warning", "other-format", place, "", message)
-    return _READERS[chosen][1](found[chosen], origin)
+        bare = ((format, format.find_bare(origin)) for format in FORMATS.values() if format.find_bare)
+        return next(((format, files) for format, files in bare if files), (None, []))
+    (chosen, files), *others = sorted(found, key=lambda pair: min(len(file.parts) for file in pair[1][:100]))
+    for other, (file, *_) in others:
+        message = f"The folder was read as {chosen.title}. To read this {other.title} data, give its path."
+        origin.problems.add("warning", "other-format", file.parent if other.file_per_image else file, "", message)
+    return chosen, files
 
 
 def _unrecognised(origin: Origin) -> str:
@@ -180,7 +172,8 @@ def _unrecognised(origin: Origin) -> str:
         return f"{path} is an archive. Unpack it, and give the folder."
     if start.startswith("\ufffd\ufffd"):
         return f"{path} is not UTF-8. Save the file as UTF-8."
+    titles = ", ".join(format.title for format in FORMATS.values())
     return (
-        f"{path} holds no annotations that sparsebox knows. Give COCO or LVIS JSON, VOC XML, YOLO or plain text files, "
-        "or an Open Images CSV whose header has ImageID, LabelName, XMin, XMax, YMin and YMax."
+        f"{path} holds no annotations that sparsebox knows. Give files in one of these formats: {titles}. "
+        "An Open Images CSV needs a header with ImageID, LabelName, XMin, XMax, YMin and YMax."
     )

@@ -74,12 +74,11 @@ def open_images_parts(classes: Classes) -> PartsMap:
 
 def parts_matrix(parts: Mapping[str, list[str]], classes: Classes) -> np.ndarray:
     """Return `(K, K)` booleans, `[subject, part]`. A subject's parts apply to its subclasses too."""
-    matrix = np.zeros((len(classes), len(classes)), bool)
+    matrix, implied = np.zeros((len(classes), len(classes)), bool), classes.implied
     for subject, names in parts.items():
         for name in (subject, *names):
             if classes.find(name) < 0:
                 raise InputError(f"The parts map does not fit the data. {unknown('class', name, classes.names)}")
-        kinds = classes.ancestors[:, classes.index(subject)].copy()
-        kinds[classes.index(subject)] = True
+        kinds = implied[:, classes.index(subject)]
         matrix[np.ix_(np.flatnonzero(kinds), np.array([classes.index(name) for name in names], int))] = True
     return matrix

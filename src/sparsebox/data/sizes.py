@@ -8,8 +8,8 @@ import numpy as np
 
 from sparsebox.console import progress
 from sparsebox.data.dataset import Dataset
-from sparsebox.data.formats.checks import Problems, enforce
 from sparsebox.data.images import read_size
+from sparsebox.data.problems import Problems, enforce
 from sparsebox.data.tables import Boxes
 from sparsebox.errors import InputError
 
@@ -19,7 +19,10 @@ def in_fractions(dataset: Dataset) -> np.ndarray:
 
     They are where the size is unknown, unless the format gives pixels without a size, as per-image text files do.
     """
-    relative = np.array([source.format in ("yolo", "openimages") for source in dataset.sources], bool)
+    from sparsebox.data.formats import FORMATS  # late, since the formats themselves import this module
+
+    names = {name for name, format in FORMATS.items() if format.in_fractions}
+    relative = np.array([source.format in names for source in dataset.sources], bool)
     return ~dataset.images.size.all(1) & relative[dataset.images.source]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Unpack
 
 import numpy as np
@@ -12,7 +13,7 @@ from sparsebox.data.dataset import Dataset
 from sparsebox.data.load import Data, Reading, load
 from sparsebox.data.tables import Boxes, Coverage, Labels, State
 from sparsebox.errors import InputError, listing
-from sparsebox.files import PathLike
+from sparsebox.files import PathLike, refuse_existing
 
 
 def sparsify(
@@ -45,6 +46,8 @@ def sparsify(
     """
     if not 0 <= alpha <= 1:
         raise InputError(f"--alpha is the chance of deleting a label, from 0 to 1, not {alpha}. For 30%, give 0.3.")
+    if out is not None:
+        refuse_existing(Path(out))
     dataset = load(data, **reading)
     chosen = dataset.classes.mask("all" if classes is None else classes)
     if not chosen.any():

@@ -1,6 +1,7 @@
 """Holding images out for validation or testing, without moving a file."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Unpack
 
 import numpy as np
@@ -11,7 +12,7 @@ from sparsebox.data.copies import same_pictures
 from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.load import Data, Reading, load
 from sparsebox.errors import InputError, listing
-from sparsebox.files import PathLike
+from sparsebox.files import PathLike, refuse_existing
 
 DEFAULT_VAL = 0.2  # the share on which the paper fits its thresholds
 
@@ -38,6 +39,8 @@ def split(
         test: The same, for a test split.
         split: The split to divide; the training split by default.
     """
+    if out is not None:
+        refuse_existing(Path(out))
     dataset = load(data, **reading)
     pool = dataset.training_rows(split)
     amounts = {"val": DEFAULT_VAL} if val is None and test is None else {"test": test, "val": val}

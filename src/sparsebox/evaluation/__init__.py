@@ -1,4 +1,4 @@
-"""Scoring detections: one matcher, five protocols. Nothing here imports torch."""
+"""Scoring detections: one matcher, and protocols as data. Nothing here imports torch."""
 
 from sparsebox.evaluation.bootstrap import Interval
 from sparsebox.evaluation.evaluator import Evaluator

@@ -26,7 +26,7 @@ def image_rows(truth: Dataset, detections: Detections, protocol: Protocol, sourc
     if known < len(rows):
         # Among numbers, one stranger casts doubt on all the others.
         mostly = not by_number(detections) and 2 * known >= min(len(rows), len(truth))
-        plausible = mostly or protocol.name == "openimages"
+        plausible = mostly or protocol.skips_other_images
         if not (known and plausible):
             raise other_images(truth, detections, rows, source)
     return rows

@@ -9,8 +9,7 @@ import numpy as np
 
 from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset
-from sparsebox.data.detections import ScoredBoxes
-from sparsebox.data.results.records import check_numbers
+from sparsebox.data.detections import ScoredBoxes, check_numbers
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source, State
 from sparsebox.errors import InputError, unknown
 from sparsebox.evaluation.matching import match

@@ -4,7 +4,7 @@ from typing import Any
 
 from sparsebox.data import Dataset, Detections
 from sparsebox.data.detections import ScoredBoxes
-from sparsebox.evaluation.run import evaluate
+from sparsebox.evaluation.run import evaluate, pair
 from sparsebox.evaluation.scores import Scores
 from sparsebox.files import PathLike
 
@@ -16,8 +16,10 @@ def matched(dataset: Dataset, detections: Detections | PathLike, iou: float = 0.
 
 def aligned(dataset: Dataset, detections: Detections | PathLike, **options: Any) -> ScoredBoxes:
     """Return detections under the dataset's indices. They are paired, and refused, as in scoring."""
-    found = matched(dataset, detections, **options).matches.found
-    return found[found.label >= 0]
+    paired = pair(dataset, detections, protocol="coco", iou=0.5, split="all", **options)
+    if paired.check:
+        paired.scores()  # only matching can show that ids are wrong
+    return paired.found[paired.found.label >= 0]
 
 
 def named(found: ScoredBoxes, dataset: Dataset) -> Detections:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.detections import Detections
-from sparsebox.data.formats.layout import stem_of
+from sparsebox.data.reading.layout import stem_of
 from sparsebox.errors import InputError, listing
 
 AMBIGUOUS = -2

@@ -1,4 +1,4 @@
-"""The five protocols, each a small description of what the one matcher should do."""
+"""The protocols, each a small description of what the one matcher should do. To add one, add a row to `PROTOCOLS`."""
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -7,6 +7,8 @@ import numpy as np
 
 from sparsebox.data.dataset import Dataset
 from sparsebox.errors import InputError, unknown
+
+NO_LIMIT = 2**31 - 1
 
 
 class Role(IntEnum):
@@ -27,7 +29,7 @@ class Protocol:
         roles: The role that each flag of `Boxes` gives. A later flag outranks an earlier one.
         thresholds: The overlaps that AP is averaged over. Curves, precision and recall use the first.
         recall_points: Where precision is sampled. Without any, AP is the area under the whole curve.
-        areas: Ranges of box area, both ends included. The first is "all".
+        areas: Ranges of box area, both ends included. The first is "all", and any others are small, medium and large.
         fallback: Whether a detection whose best box is taken tries the next best. Equal overlaps then go to
             the last box in the file rather than the first, and equal scores to the lowest image id.
         margin: Added to every width and height: 1 where pixel coordinates are inclusive.
@@ -36,6 +38,8 @@ class Protocol:
         recall_limits: The limits at which average recall is reported.
         drops_empty: Whether detections without area are left out, rather than being false positives.
         score_floor: Detections count only above this score.
+        by_frequency: Whether AP is also reported for rare, common and frequent classes, where the truth marks them.
+        skips_other_images: Whether detections may cover any number of images that the truth lacks.
     """
 
     name: str
@@ -45,11 +49,16 @@ class Protocol:
     areas: tuple[tuple[float, float], ...] = ((-np.inf, np.inf),)
     fallback: bool = False
     margin: float = 0.0
-    cell_limit: int = 2**31 - 1
+    cell_limit: int = NO_LIMIT
     image_limit: int | None = None
     recall_limits: tuple[int, ...] = ()
     drops_empty: bool = False
     score_floor: float = -np.inf
+    by_frequency: bool = False
+    skips_other_images: bool = False
+
+    def __post_init__(self) -> None:
+        assert len({*self.thresholds, 0.5}) * len(self.areas) <= 64, "the matcher has one bit for each pair of these"
 
 
 # The grids are the references' own floats: 0.30000000000000004 in place of 0.3 moves a score.
@@ -72,15 +81,23 @@ _LVIS = replace(
     image_limit=300,
     recall_limits=(300,),
     drops_empty=True,
+    by_frequency=True,
 )
+_OPEN_IMAGES = Protocol(
+    "openimages",
+    (("crowd", Role.GROUP),),
+    cell_limit=10_000,
+    drops_empty=True,
+    score_floor=-10.0,
+    skips_other_images=True,
+)
+# A protocol that has a dataset format's name is the default for that format.
 PROTOCOLS = {
     "voc07": replace(_VOC, name="voc07", recall_points=tuple(np.arange(0, 1.1, 0.1).tolist())),
     "voc": _VOC,
     "coco": _COCO,
     "lvis": _LVIS,
-    "openimages": Protocol(
-        "openimages", (("crowd", Role.GROUP),), cell_limit=10_000, drops_empty=True, score_floor=-10.0
-    ),
+    "openimages": _OPEN_IMAGES,
 }
 
 
@@ -102,7 +119,7 @@ def choose_protocol(name: str, iou: float | None = None, max_detections: int | N
     if max_detections is not None:
         if max_detections < 1:
             raise InputError(f"--max-detections is {max_detections}. Give 1 or more.")
-        limit = min(max_detections, Protocol.cell_limit)
+        limit = min(max_detections, NO_LIMIT)
         lower = [cut for cut in protocol.recall_limits[:-1] if cut < limit]
         protocol = replace(
             protocol,

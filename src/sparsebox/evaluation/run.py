@@ -1,22 +1,23 @@
 """Scoring detections against a dataset."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Unpack
 
 from sparsebox.data.dataset import Dataset
-from sparsebox.data.detections import Detections
+from sparsebox.data.detection_files import read_detections
+from sparsebox.data.detections import Detections, ScoredBoxes, check_numbers
 from sparsebox.data.hierarchy import expand, expand_labels
 from sparsebox.data.load import Data, Reading, load
-from sparsebox.data.results import read_detections
-from sparsebox.data.results.records import check_numbers
 from sparsebox.data.tables import Boxes
 from sparsebox.errors import InputError
 from sparsebox.evaluation import doubts
 from sparsebox.evaluation.alignment import image_rows, relabel, same_unit
 from sparsebox.evaluation.matching import match
 from sparsebox.evaluation.pairing import find_classes, find_split
-from sparsebox.evaluation.protocols import choose_protocol, default_protocol
+from sparsebox.evaluation.protocols import Protocol, choose_protocol, default_protocol
 from sparsebox.evaluation.scores import Scores
 from sparsebox.files import PathLike
 
@@ -60,6 +61,51 @@ def evaluate(
         reading: The options of `load`. `names` and `box_format` apply to the detections too.
     """
     check_score(min_score, "--min-score")
+    paired = pair(
+        truth, detections, protocol=protocol, split=split, iou=iou, max_detections=max_detections, format=format,
+        model_names=model_names, trust_ids=trust_ids, **reading,
+    )  # fmt: skip
+    return paired.scores(min_score)
+
+
+@dataclass(frozen=True, eq=False)
+class Paired:
+    """Detections in the terms of the truth: its split, its indices and its unit of length.
+
+    Attributes:
+        check: Refuses scores which show that the ids mean something else. None where the ids are trusted.
+    """
+
+    truth: Dataset
+    found: ScoredBoxes
+    protocol: Protocol
+    split: str | None
+    skipped: dict[str, int]
+    check: Callable[[Scores], None] | None
+
+    def scores(self, min_score: float | None = None) -> Scores:
+        """Match, score and check."""
+        matches = match(_expanded(self.truth), self.found, self.protocol, min_score)
+        scores = Scores(matches, self.split, min_score, self.skipped)
+        if self.check:
+            self.check(scores)
+        return scores
+
+
+def pair(
+    truth: Data,
+    detections: Detections | PathLike,
+    *,
+    protocol: str | None = None,
+    split: str | None = None,
+    iou: float | None = None,
+    max_detections: int | None = None,
+    format: str | None = None,
+    model_names: PathLike | None = None,
+    trust_ids: bool = False,
+    **reading: Unpack[Reading],
+) -> Paired:
+    """Do all of `evaluate` that comes before matching."""
     dataset = load_truth(truth, split, reading)
     rules = choose_protocol(protocol or default_protocol(dataset), iou, max_detections)
     if isinstance(detections, Detections):
@@ -79,10 +125,8 @@ def evaluate(
     rows = image_rows(dataset, detections, rules, source)
     found, label, skipped = relabel(dataset, detections, rows, find_classes(dataset.classes, detections), source)
     dataset, found, rules = same_unit(dataset, found, detections, rows, rules)
-    scores = Scores(match(_expanded(dataset), found, rules, min_score), split, min_score, skipped)
-    if not trust_ids:
-        doubts.check(scores, detections, label, source)
-    return scores
+    check = None if trust_ids else partial(doubts.check, detections=detections, label=label, source=source)
+    return Paired(dataset, found, rules, split, skipped, check)
 
 
 def _expanded(truth: Dataset) -> Dataset:

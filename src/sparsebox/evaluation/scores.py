@@ -109,7 +109,7 @@ class Scores(Displayed):
             figures["AP75"] = known_mean(ap[:, 0, protocol.thresholds.index(0.75)])
         sizes = list(enumerate("sml"[: len(protocol.areas) - 1], 1))
         figures |= {f"AP{size}": known_mean(ap[:, span]) for span, size in sizes}
-        if protocol.name == "lvis" and (frequency := matches.truth.classes.frequency):
+        if protocol.by_frequency and (frequency := matches.truth.classes.frequency):
             figures |= {f"AP{band}": known_mean(ap[np.array(frequency) == band, 0]) for band in "rcf"}
         *lower, most = protocol.recall_limits
         if lower:

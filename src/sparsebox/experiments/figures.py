@@ -10,9 +10,9 @@ import numpy as np
 
 from sparsebox.data import Dataset
 from sparsebox.data.detections import ScoredBoxes
-from sparsebox.data.formats.parts import distinct
 from sparsebox.data.images import read_image
 from sparsebox.data.load import Data, Reading, load
+from sparsebox.data.names import distinct
 from sparsebox.data.parts_map import OPEN_IMAGES, open_images_parts, read_parts
 from sparsebox.data.sizes import with_sizes
 from sparsebox.errors import InputError, unknown

@@ -8,11 +8,10 @@ import numpy as np
 from sparsebox.boxes import iou
 from sparsebox.console import log
 from sparsebox.data import Classes, Dataset, Images
-from sparsebox.data.detections import ScoredBoxes
-from sparsebox.data.formats.class_files import with_hierarchy
+from sparsebox.data.detections import ScoredBoxes, rows_of
 from sparsebox.data.hierarchy import copies
 from sparsebox.data.merging.align import united_classes
-from sparsebox.data.results.records import rows_of
+from sparsebox.data.reading.class_files import with_hierarchy
 from sparsebox.errors import InputError, listing
 from sparsebox.files import PathLike
 from sparsebox.inference.fusion import METHODS, best_first, fuse

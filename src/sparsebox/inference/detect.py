@@ -11,9 +11,8 @@ import numpy as np
 
 from sparsebox.console import log, progress
 from sparsebox.data import Classes, Dataset, Detections
-from sparsebox.data.detections import ScoredBoxes
+from sparsebox.data.detections import ScoredBoxes, batches
 from sparsebox.data.images import read_image
-from sparsebox.data.results.records import batches
 from sparsebox.distributed import group
 from sparsebox.errors import InputError, listing
 from sparsebox.inference.fusion import best_first

@@ -11,10 +11,11 @@ import numpy as np
 
 from sparsebox.console import log
 from sparsebox.data import Classes, Detections
-from sparsebox.data.formats.class_files import read_json
+from sparsebox.data.detection_files import check_output, read_detections, write_detections
+from sparsebox.data.detection_formats import DETECTION_FORMATS
+from sparsebox.data.detections import check_numbers
 from sparsebox.data.load import Reading
-from sparsebox.data.results import IN_FRACTIONS, check_output, read_detections, write_detections
-from sparsebox.data.results.records import check_numbers
+from sparsebox.data.reading.class_files import read_json
 from sparsebox.errors import InputError, listing
 from sparsebox.evaluation import Scores, evaluate
 from sparsebox.files import PathLike
@@ -89,7 +90,7 @@ def ensemble(
         if given is not None and len(given) != len(voices):
             raise InputError(f"There are {len(voices)} files of detections, but {len(given)} of {name}. Give one each.")
     converting = format is not None and any(
-        own.normalised != (format in IN_FRACTIONS) for own in voices.values() if len(own)
+        own.normalised != DETECTION_FORMATS[format].in_fractions for own in voices.values() if len(own)
     )
     lists, classes, boxes, knows = pool(voices, dataset, converting)
     say = knows * np.array(options.weights or [1.0] * len(voices))[:, None]

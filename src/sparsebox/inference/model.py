@@ -14,9 +14,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from sparsebox.data.detections import ScoredBoxes
+from sparsebox.data.detections import ScoredBoxes, rows_of
 from sparsebox.data.images import read_image, to_rgb
-from sparsebox.data.results.records import rows_of
 from sparsebox.errors import InputError
 from sparsebox.files import PathLike
 from sparsebox.inference.fusion import best_first, fuse

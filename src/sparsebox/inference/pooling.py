@@ -11,7 +11,7 @@ import pyarrow as pa
 from sparsebox.console import log
 from sparsebox.data import Classes, Dataset, Detections, Images
 from sparsebox.data.detections import ScoredBoxes
-from sparsebox.data.formats.parts import unique_names
+from sparsebox.data.names import unique_names
 from sparsebox.data.sizes import with_sizes
 from sparsebox.errors import InputError, listing
 from sparsebox.evaluation.pairing import AMBIGUOUS, find_classes, find_images, image_names, other_images

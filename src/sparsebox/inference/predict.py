@@ -10,13 +10,12 @@ from typing import Any, Unpack, overload
 import numpy as np
 
 from sparsebox.console import log
-from sparsebox.data import Detections
-from sparsebox.data.convert import FORMATS, check_format, save
+from sparsebox.data import Detections, detection_formats, formats
+from sparsebox.data.convert import save
+from sparsebox.data.detection_files import check_output, detection_writer
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.data.load import Reading
-from sparsebox.data.results import FORMATS as DETECTION_FORMATS
-from sparsebox.data.results import check_output, detection_writer
-from sparsebox.data.results.records import Append
+from sparsebox.data.writing.detections import Append
 from sparsebox.distributed import group
 from sparsebox.distributed.launch import launch
 from sparsebox.errors import InputError
@@ -46,8 +45,8 @@ class _Outputs:
             if self.format or not self.out:
                 raise InputError("--to writes labels as a dataset. Give a new folder with --out, and no --format.")
             refuse_existing(self.out)
-            return replace(self, to=check_format(self.to))
-        if str(self.format).lower() in set(FORMATS) - set(DETECTION_FORMATS):
+            return replace(self, to=formats.check_format(self.to))
+        if str(self.format).lower() in set(formats.writable()) - set(detection_formats.writable()):
             raise InputError(f"--format is for files of detections. For labels, give --to {self.format}.")
         return replace(self, format=check_output(self.out, self.format) if self.out else None)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from sparsebox.console import quiet
 from sparsebox.data import Dataset
-from sparsebox.data.formats.class_files import read_json
 from sparsebox.data.load import load
+from sparsebox.data.reading.class_files import read_json
 from sparsebox.errors import InputError, listing
 from sparsebox.evaluation import evaluate
 from sparsebox.files import PathLike, check_version

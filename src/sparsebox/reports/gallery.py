@@ -11,7 +11,7 @@ from PIL import Image
 
 from sparsebox.console import log, progress
 from sparsebox.data import Dataset
-from sparsebox.data.formats.parts import distinct
+from sparsebox.data.names import distinct
 from sparsebox.errors import InputError, listing
 from sparsebox.files import PathLike, new_folder
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsebox.data.formats.class_files import read_json
 from sparsebox.data.load import load
+from sparsebox.data.reading.class_files import read_json
 from sparsebox.errors import InputError
 from sparsebox.files import read_text, read_yaml
 from sparsebox.run_files import LOG, MODEL, RECORD, SETTINGS, TRAINING_LABELS

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from sparsebox.data import Dataset, Detections
-from sparsebox.data.formats.parts import distinct
 from sparsebox.data.load import Data, Reading
+from sparsebox.data.names import distinct
 from sparsebox.errors import InputError
 from sparsebox.evaluation import evaluate
 from sparsebox.evaluation.run import check_score, load_truth

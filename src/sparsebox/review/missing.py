@@ -9,9 +9,9 @@ import numpy as np
 from sparsebox.boxes import NEAR_IOU
 from sparsebox.console import log
 from sparsebox.data import Dataset, Detections, State
+from sparsebox.data.detection_files import check_output, write_detections
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.data.load import Data, Reading, load
-from sparsebox.data.results import check_output, write_detections
 from sparsebox.data.sizes import with_sizes
 from sparsebox.errors import InputError
 from sparsebox.evaluation.found import matched, named

@@ -119,18 +119,12 @@ def _explain(dataset: Dataset, rules: Mapping[str, Rule], sparse: list[str], set
 
 
 def _federated_causes(dataset: Dataset) -> list[Coverage]:
-    """Return the kinds of gap in this data that are better ignored than taught as background.
-
-    Ignoring a class wherever it is unboxed leaves too few negatives if it was deleted at random. That also holds for
-    image-level labels that never say "absent", as when Open Images boxes come without their label file.
-    """
-    present = dataset.coverage[np.unique(dataset.images.source)]
-    causes = [cause for cause in (Coverage.UNANNOTATED, Coverage.IMAGE_LABELS) if (present == cause).any()]
-    if Coverage.IMAGE_LABELS in causes and not (dataset.labels.state == State.ABSENT).any():
+    """Return the kinds of gap that `auto` leaves out of the loss, and warn if a file of labels seems to be lacking."""
+    causes = dataset.ignorable_gaps()
+    if Coverage.IMAGE_LABELS in dataset.coverages().difference(causes):
         log.warning(
             "No image-level label says that a class is absent. Give the label file with --labels, if it exists."
         )
-        causes.remove(Coverage.IMAGE_LABELS)
     return causes
 
 

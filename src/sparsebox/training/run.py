@@ -19,7 +19,7 @@ from sparsebox import __version__
 from sparsebox.console import printable
 from sparsebox.data import Dataset, Detections
 from sparsebox.data.convert import save
-from sparsebox.data.results import write_detections
+from sparsebox.data.detection_files import write_detections
 from sparsebox.errors import InputError
 from sparsebox.files import atomic, check_version, new_folder, read_text
 from sparsebox.inference.model_file import write_model

@@ -9,8 +9,8 @@ import numpy as np
 from sparsebox.boxes import iou
 from sparsebox.console import log
 from sparsebox.data import Boxes, Dataset, State
+from sparsebox.data.detection_files import write_detections
 from sparsebox.data.detections import ScoredBoxes
-from sparsebox.data.results import write_detections
 from sparsebox.distributed import group
 from sparsebox.errors import InputError, listing
 from sparsebox.evaluation import Scores

@@ -12,7 +12,8 @@ from pycocotools.coco import COCO
 
 from sparsebox import InputError, convert, load
 from sparsebox.data import Classes
-from sparsebox.data.convert import FORMATS, save
+from sparsebox.data.convert import save
+from sparsebox.data.formats import writable
 from sparsebox.data.sizes import with_sizes
 from tests.data.dense import dense_states, random_dataset, seeds
 from tests.data.formats.samples import (
@@ -28,6 +29,7 @@ from tests.data.formats.samples import (
     write,
 )
 
+FORMATS = writable()
 FOREIGN = FORMATS[1:]
 # Names that trip YAML, XML, CSV or a list file.
 NAMES = [

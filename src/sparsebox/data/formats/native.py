@@ -12,9 +12,10 @@ import pyarrow.parquet as pq
 
 from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset
-from sparsebox.data.formats.class_files import read_json
-from sparsebox.data.formats.layout import MANIFEST
+from sparsebox.data.reading.class_files import read_json
+from sparsebox.data.reading.layout import MANIFEST
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source, State, Table
+from sparsebox.data.writing.datasets import Written, place_images
 from sparsebox.errors import InputError
 from sparsebox.files import check_version
 
@@ -22,8 +23,9 @@ VERSION = 1
 Kind = TypeVar("Kind", bound=Table)
 
 
-def write(dataset: Dataset, folder: Path) -> None:
+def write(dataset: Dataset, folder: Path, copy: bool) -> Written:
     """Write the tables and the manifest. Each source's root is stored relative to `folder`."""
+    dataset = place_images(dataset, folder, "images", True) if copy else dataset
     tables = {name: getattr(dataset, name).columns() for name in ("images", "boxes", "labels", "withheld")}
     tables["splits"] = {"image": np.concatenate([np.zeros(0, np.int64), *dataset.splits.values()])}
     for name, columns in tables.items():
@@ -47,6 +49,7 @@ def write(dataset: Dataset, folder: Path) -> None:
         "history": [dict(step) for step in dataset.history],
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1, ensure_ascii=False) + "\n", "utf-8")
+    return dataset, []
 
 
 def _column(values: Any) -> Any:

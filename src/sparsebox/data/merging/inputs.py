@@ -11,9 +11,9 @@ import numpy as np
 
 from sparsebox.data.classes import Classes, clean_name
 from sparsebox.data.dataset import Dataset
-from sparsebox.data.formats.parts import distinct
-from sparsebox.data.formats.states import declare
 from sparsebox.data.load import Data, load
+from sparsebox.data.names import distinct
+from sparsebox.data.states import declare
 from sparsebox.errors import InputError, unknown
 from sparsebox.files import PathLike, read_yaml
 

@@ -1,0 +1,156 @@
+"""Reading YOLO, whose rows are `class cx cy w h`, or polygons, in fractions of the upright image."""
+
+from pathlib import Path
+
+import numpy as np
+
+from sparsebox.data.classes import Classes
+from sparsebox.data.dataset import Dataset
+from sparsebox.data.formats.yolo.layout import Config, Entry, Scan, find_config, labels_twin, names_file
+from sparsebox.data.problems import Problems
+from sparsebox.data.reading.checks import check_boxes
+from sparsebox.data.reading.class_files import MAX_CLASSES, read_classes
+from sparsebox.data.reading.finder import rooted
+from sparsebox.data.reading.joining import source
+from sparsebox.data.reading.layout import stem_of
+from sparsebox.data.reading.origin import Origin
+from sparsebox.data.reading.rows import Rows, numbers, read_rows
+from sparsebox.data.reading.text_files import label_files
+from sparsebox.data.sizes import read_sizes, scaled
+from sparsebox.data.tables import Boxes, Images
+from sparsebox.errors import InputError, listing
+
+_MARGIN = 0.01  # values this far outside 0..1 are rounding, as Ultralytics has it
+_ROUNDING = 1e-5  # an overhang that six decimals explain is not worth reporting
+
+
+def find(origin: Origin) -> list[Path]:
+    """Return the dataset's YAML or `obj.data`, unless it is a leftover in a folder without label files."""
+    labelled = origin.path != origin.root or any(label_files(*listed) for listed in origin.tree.items())
+    config = find_config(origin) if labelled else None
+    return [config] if config else []
+
+
+def find_bare(origin: Origin) -> list[Path]:
+    """Return what may still be YOLO when no format is recognised: a lone YAML, text files, or an `images` folder."""
+    config = find_config(origin)
+    return [config] if config else origin.files(".txt")[:1] or ([origin.root] if labels_twin(origin.path) else [])
+
+
+def read(files: list[Path], origin: Origin) -> list[Dataset]:
+    """Read one part for each class list, since the folders of a dataset may number their classes differently."""
+    config = Config.read(path) if (path := find_config(origin)) else None
+    pose = config is not None and "kpt_shape" in config.settings  # rows hold a box and key points, not a polygon
+    folders: dict[Path, list[Entry]] = {}
+    for entry in Scan(origin).run(config):
+        folders.setdefault(entry.image.parent, []).append(entry)
+    groups: dict[Path | None, list[Entry]] = {}
+    for folder, entries in folders.items():
+        labels = next((entry.labels.parent for entry in entries if entry.labels), folder)
+        _find_images(entries, labels, origin)
+        groups.setdefault(names_file(labels, origin, config), []).extend(entries)
+    return [_part(entries, names, pose, origin) for names, entries in groups.items()]
+
+
+def _find_images(entries: list[Entry], labels: Path, origin: Origin) -> None:
+    """Look for the images that the layout does not hold, or for all of them if the user said where they are."""
+    wanted = [entry for entry in entries if origin.images or not entry.found]
+    if wanted and origin.finder.has_images:
+        for entry, path in zip(wanted, origin.locate([entry.image.name for entry in wanted], labels), strict=True):
+            if path:
+                entry.image, entry.found = Path(path), True
+
+
+def _part(entries: list[Entry], names: Path | None, pose: bool, origin: Origin) -> Dataset:
+    problems = origin.problems
+    labelled = np.array([row for row, entry in enumerate(entries) if entry.labels], int)
+    rows = read_rows([entry.labels for entry in entries if entry.labels], problems)
+    listed = read_classes(names) if names else None
+    if names and not listed and len(rows.start):
+        raise InputError(f"{names} names no class. List the classes there, or give another file with --names.")
+    classes, boxes = _boxes(rows, listed, pose, problems)
+    if classes.names == tuple(map(str, classes.ids)):
+        message = "No file names the classes, so their numbers stand in. Give a list of names with --names."
+        problems.add("warning", "no-names", origin.path, "", message)
+    blank = np.delete(np.arange(len(entries)), labelled[rows.file])
+    if len(blank):
+        missing = len(entries) - len(labelled)
+        message = (
+            f"Of {len(entries):,} images, {missing:,} have no label file and {len(blank) - missing:,} an empty one. "
+            "They count as images without objects."
+        )
+        problems.add("warning", "no-objects", entries[blank[0]].image, "", message, len(blank))
+
+    found = np.array([entry.found for entry in entries], bool)
+    size = np.zeros((len(entries), 2), np.int32)
+    size[found] = read_sizes([entry.image for entry in entries if entry.found], problems)
+    boxes = scaled(Boxes(labelled[boxes.image], boxes.label, boxes.xyxy), np.maximum(size, 1))
+    root, files = rooted([entry.image.as_posix() for entry in entries], [""] * len(entries), origin.root)
+    splits: dict[str, list[int]] = {}
+    for row, entry in enumerate(entries):
+        for split in entry.splits:
+            splits.setdefault(split, []).append(row)
+    return Dataset(
+        classes,
+        Images(list(map(stem_of, files)), files, size),
+        boxes,
+        (source(names or origin.path, "yolo", root, classes),),
+        splits={name: np.array(members) for name, members in splits.items()},
+    )
+
+
+def _boxes(rows: Rows, classes: Classes | None, pose: bool, problems: Problems) -> tuple[Classes, Boxes]:
+    """Return the classes, and the rows as boxes in fractions whose `image` is the index of their file."""
+    sound = np.ones(len(rows.start), bool)
+
+    def refuse(kind: str, faulty: np.ndarray, fault: str) -> None:
+        sound[problems.rows("error", kind, sound & faulty, rows.where, lambda row: f"{rows.text(row)} {fault}")] = False
+
+    count, values = rows.count, numbers(rows.fields)
+    polygon = (count > 6) & (count % 2 == 1) & (not pose)
+    refuse("bad-row", (count == 6) & (not pose), "has six fields, like a detection with its score. Labels have five.")
+    refuse("bad-row", ~(polygon | (count == 5) | (pose & (count > 5))), "is neither `class cx cy w h` nor a polygon.")
+    padded = np.append(values, np.zeros(4))
+    number, given = values[rows.start], padded[rows.start[:, None] + np.arange(1, 5)]
+    xyxy = np.hstack([given[:, :2] - given[:, 2:] / 2, given[:, :2] + given[:, 2:] / 2])
+    if polygon.any():
+        xyxy[polygon] = given[polygon] = _extents(values, rows.start[polygon] + 1, count[polygon] // 2)
+    refuse("bad-number", np.isnan(given).any(1) | np.isnan(number), "holds something that is no number. Correct it.")
+    refuse("pixel-box", (given > 2).any(1), "is probably in pixels. Use fractions of the image, or give --box-format.")
+    refuse(
+        "out-of-range", ((given < -_MARGIN) | (given > 1 + _MARGIN)).any(1), "has a value outside 0 to 1. Correct it."
+    )
+
+    if classes is None:
+        refuse("unknown-class", number >= MAX_CLASSES, f"has a class past {MAX_CLASSES:,}, the limit.")
+        ids = range(int(number[sound].max(initial=-1)) + 1)
+        classes = Classes(tuple(map(str, ids)), tuple(ids))
+    elif not all(isinstance(id, int) for id in classes.ids):
+        classes = Classes(classes.names, tuple(range(len(classes))))
+    known = np.array(classes.ids, np.float64)
+    refuse("unknown-class", ~np.isin(number, known), f"has a class other than {listing(classes.ids)}. Add its name.")
+
+    kept = np.flatnonzero(sound)
+    order = np.argsort(known)
+    label, xyxy = order[np.searchsorted(known[order], number[kept])], xyxy[kept]
+    _, first = np.unique(np.column_stack([rows.file[kept], label, xyxy]).view("V48"), return_index=True)
+    repeated = np.ones(len(kept), bool)
+    repeated[first] = False
+
+    def repair(kind: str, faulty: np.ndarray, change: str) -> None:
+        problems.rows(
+            "repair", kind, faulty, lambda at: rows.where(kept[at]), lambda at: f"{rows.text(kept[at])} {change}"
+        )
+
+    repair("duplicate-box", repeated, "repeats an earlier row, and was removed.")
+    repair("clipped-box", (abs(xyxy - 0.5) > 0.5 + _ROUNDING).any(1), "reaches past the image, and was clipped.")
+    boxes, kept = Boxes(rows.file[kept], label, xyxy.clip(0, 1))[~repeated], kept[~repeated]
+    return classes, check_boxes(boxes, None, lambda at: rows.where(kept[at]), problems)
+
+
+def _extents(values: np.ndarray, start: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Return the corners of polygons that each have `points` pairs of x and y from `start` on."""
+    first = points.cumsum() - points
+    at = np.repeat(start - 2 * first, points) + 2 * np.arange(points.sum())
+    xy = np.column_stack([values[at], values[at + 1]])
+    return np.hstack([np.minimum.reduceat(xy, first), np.maximum.reduceat(xy, first)])

@@ -1,0 +1,63 @@
+"""What is being read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from sparsebox.data.problems import Problems
+from sparsebox.data.reading.finder import Finder, rooted
+from sparsebox.data.reading.layout import Tree, head, split_in, walk
+
+
+@dataclass
+class Origin:
+    """The folder or file that is being read, the user's options, and the problems so far."""
+
+    path: Path
+    images: Path | None = None
+    labels: Path | None = None
+    hierarchy: Path | None = None
+    names: Path | None = None
+    voc_parts: bool = False
+    box_format: str | None = None
+    problems: Problems = field(default_factory=Problems)
+
+    @cached_property
+    def root(self) -> Path:
+        """The folder that was given, or the one that holds the file that was given."""
+        return self.path if self.path.is_dir() else self.path.parent
+
+    @cached_property
+    def tree(self) -> Tree:
+        """The files that were given."""
+        return walk(self.root) if self.path == self.root else {self.root: [self.path.name]}
+
+    def files(self, *suffixes: str) -> list[Path]:
+        """Return the given files that have one of these suffixes."""
+        return [at / name for at, names in self.tree.items() for name in names if name.lower().endswith(suffixes)]
+
+    def empty_files(self) -> list[Path]:
+        """Return the tables, settings and image lists that hold nothing, as a failed export leaves them."""
+        lists = ("train.txt", "val.txt", "valid.txt", "trainval.txt", "test.txt")
+        files = [file for file in self.files(*lists) if file.name.lower() in lists]
+        files += self.files(".json", ".csv", ".tsv", ".yaml", ".yml", ".data", ".names")
+        return [file for file in files if not head(file, 256).strip()]
+
+    def split_of(self, path: Path) -> str | None:
+        """Return the split that a path below the root names."""
+        return split_in(*path.relative_to(self.root).parts) if path.is_relative_to(self.root) else None
+
+    @cached_property
+    def finder(self) -> Finder:
+        """The images that may belong to what was given."""
+        return Finder(self.root, self.tree if self.path == self.root else None, self.images, self.problems)
+
+    def locate(self, names: Sequence[str], annotations: Path) -> list[str | None]:
+        """Return the absolute path of each image that an annotation file or folder names, or None."""
+        return self.finder.locate(names, annotations, self.split_of(annotations))
+
+    def place(self, names: Sequence[str], annotations: Path) -> tuple[Path, list[str]]:
+        """Return a root, and each image's path from it. An image that is not found keeps its name."""
+        folder = self.images or (annotations if annotations.is_dir() else annotations.parent)
+        return rooted(self.locate(names, annotations), names, folder)
