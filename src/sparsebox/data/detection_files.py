@@ -74,8 +74,6 @@ def check_output(out: PathLike, format: str | None = None) -> str:
     if out.is_dir() and not DETECTION_FORMATS[format].folder:
         raise InputError(f"{out} is a folder. Give the name of a file to write.")
     refuse_existing(out)
-    if not (above := next(folder for folder in out.absolute().parents if folder.exists())).is_dir():
-        raise InputError(f"{above} is a file, so {out} cannot be made. Choose another name.")
     return format
 
 
