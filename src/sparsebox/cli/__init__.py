@@ -1,5 +1,7 @@
 """The command line: it parses, calls the library and prints. Commands import the library when they run."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -36,6 +38,10 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. Bad input exits with status 2, and a failed run with 1, without a traceback."""
+    if arguments is None:
+        # The collector would walk torch's and numba's million objects many times as they load, and again at the exit.
+        gc.set_threshold(10_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot encode every class name
     try:
