@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
@@ -117,8 +116,8 @@ def _common_images(voices: Mapping[str, Detections]) -> tuple[Images, dict[str, 
 
 def _same_folder(one: str, other: str) -> bool:
     """Whether two paths' folders agree, from the end, as far as both name any."""
-    ours, theirs = (reversed(PureWindowsPath(path).parent.parts) for path in (one, other))
-    return all(a == b or ".." in (a, b) for a, b in zip(ours, theirs, strict=False))
+    ours, theirs = (path.replace("\\", "/").split("/")[-2::-1] for path in (one, other))
+    return all(a == b or not a.strip(".") or not b.strip(".") for a, b in zip(ours, theirs, strict=False))
 
 
 def _one_kind(ids: list) -> pa.Array:
