@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import SupportsInt
 
 
 class InputError(ValueError):
@@ -21,6 +22,12 @@ def listing(items: Iterable[object], most: int = 10) -> str:
     words = [str(item) for item in items]
     rest = f" and {len(words) - most:,} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
+
+
+def counted(count: SupportsInt, noun: str) -> str:
+    """Write a count with its noun: 1 box, 1,200 boxes."""
+    ending = "" if int(count) == 1 else "es" if noun.endswith(("s", "x")) else "s"
+    return f"{int(count):,} {noun}{ending}"
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> str:

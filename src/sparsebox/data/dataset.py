@@ -12,7 +12,7 @@ from sparsebox.data.classes import Classes
 from sparsebox.data.problems import Problem
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source, State
 from sparsebox.display import Displayed
-from sparsebox.errors import InputError, listing, unknown
+from sparsebox.errors import InputError, counted, listing, unknown
 
 Rows = TypeVar("Rows", Boxes, Labels)
 
@@ -75,7 +75,8 @@ class Dataset(Displayed):
 
     def __repr__(self) -> str:
         splits = f", splits {listing(self.splits)}" if self.splits else ""
-        return f"Dataset({len(self):,} images, {len(self.boxes):,} boxes, {len(self.classes):,} classes{splits})"
+        counts = counted(len(self), "image"), counted(len(self.boxes), "box"), counted(len(self.classes), "class")
+        return f"Dataset({', '.join(counts)}{splits})"
 
     def path(self, image: int) -> Path:
         """Return where an image's file should be."""

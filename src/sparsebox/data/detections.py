@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sparsebox.data.tables import Table, column
 from sparsebox.display import Displayed
-from sparsebox.errors import InputError
+from sparsebox.errors import InputError, counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,8 @@ class Detections(Displayed):
         return len(self.boxes)
 
     def __repr__(self) -> str:
-        return f"Detections({len(self):,} boxes, {len(self.image_ids):,} images, {len(self.class_ids):,} classes)"
+        counts = counted(len(self), "box"), counted(len(self.image_ids), "image"), counted(len(self.class_ids), "class")
+        return f"Detections({', '.join(counts)})"
 
     @property
     def numbered(self) -> bool:

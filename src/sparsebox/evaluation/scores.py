@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from sparsebox.display import Displayed
-from sparsebox.errors import InputError
+from sparsebox.errors import InputError, counted
 from sparsebox.evaluation.averaging import average, known_mean, mean_ap
 from sparsebox.evaluation.bootstrap import Interval, Resampling, bootstrap
 from sparsebox.evaluation.matching import Matches
@@ -79,7 +79,9 @@ class Scores(Displayed):
         self.classes, self.class_ap50 = self._named(ap.tolist()), self._named(ap50.tolist())
 
     def __repr__(self) -> str:
-        return f"Scores({self.protocol}: mAP {self.map:.4f}, AP50 {self.ap50:.4f}, {len(self.classes):,} classes)"
+        return (
+            f"Scores({self.protocol}: mAP {self.map:.4f}, AP50 {self.ap50:.4f}, {counted(len(self.classes), 'class')})"
+        )
 
     def _named(self, values: Sequence[Any]) -> dict[str, Any]:
         names = self.matches.truth.classes.names

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from sparsebox.data.detections import ScoredBoxes, rows_of
 from sparsebox.data.images import read_image, to_rgb
-from sparsebox.errors import InputError
+from sparsebox.errors import InputError, counted
 from sparsebox.files import PathLike
 from sparsebox.inference.fusion import best_first, fuse
 from sparsebox.inference.model_file import read_about, read_model
@@ -102,7 +102,8 @@ class Model:
         return self.detector.classes.names
 
     def __repr__(self) -> str:
-        return f"Model({self.detector.architecture.backbone}, {len(self.class_names):,} classes, on {self.device})"
+        classes = counted(len(self.class_names), "class")
+        return f"Model({self.detector.architecture.backbone}, {classes}, on {self.device})"
 
     def augmented(self, flip: bool = True, scales: Sequence[float] | str = SCALES) -> "Model":
         """Return the model with test-time augmentation: it fuses what it finds at each scale, and in the mirror."""

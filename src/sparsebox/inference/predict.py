@@ -18,7 +18,7 @@ from sparsebox.data.load import Reading
 from sparsebox.data.writing.detections import Append
 from sparsebox.distributed import group
 from sparsebox.distributed.launch import launch
-from sparsebox.errors import InputError
+from sparsebox.errors import InputError, counted
 from sparsebox.files import PathLike, refuse_existing
 from sparsebox.inference.ancestors import hierarchy_of, most_specific, with_ancestors
 from sparsebox.inference.detect import detect_in_parts, no_detections
@@ -124,8 +124,9 @@ def predict(  # type: ignore[misc]
             append(images, boxes)
             found += [boxes] if outputs.out is None else []
             count += len(boxes)
+    done = counted(readable.sum(), "image")
     if outputs.out and not outputs.to:
-        log.info(f"Wrote {count:,} detections in {readable.sum():,} images to {outputs.out}")
+        log.info(f"Wrote {counted(count, 'detection')} in {done} to {outputs.out}")
 
     def keep() -> None:
         boxes = most_specific(ScoredBoxes.concat(sure), own)
@@ -133,10 +134,10 @@ def predict(  # type: ignore[misc]
             sized = replace(dataset, images=replace(dataset.images, size=empty.image_sizes))  # type: ignore[arg-type]
             note = {"step": "predict", "thresholds": dict(zip(own.names, thresholds.tolist(), strict=True))}
             save(as_labels(boxes, own, sized, note).select(readable), outputs.out, outputs.to, copy_images)
-            log.info(f"Wrote {len(boxes):,} boxes as the labels of {readable.sum():,} images to {outputs.out}")
+            log.info(f"Wrote {counted(len(boxes), 'box')} as the labels of {done} to {outputs.out}")
         if outputs.draw:
             save_drawings(boxes, own, dataset, np.flatnonzero(readable), outputs.draw)
-            log.info(f"Drew {len(boxes):,} detections on {readable.sum():,} images in {outputs.draw}")
+            log.info(f"Drew {counted(len(boxes), 'detection')} on {done} in {outputs.draw}")
 
     group.first(keep)
     return outputs.out or replace(empty, boxes=ScoredBoxes.concat(found))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsebox.console import log
-from sparsebox.errors import listing
+from sparsebox.errors import counted, listing
 from sparsebox.evaluation import Scores
 from sparsebox.evaluation.mistakes import KINDS
 from sparsebox.evaluation.scores import plain
@@ -52,9 +52,9 @@ def facts(scores: Scores) -> list[str]:
         f"IoU {first:g}" + "".join(f" to {last:g}" for last in others[-1:]),
         *([f"split {scores.split}"] if scores.split else []),
         *([] if scores.min_score is None else [f"scores above {scores.min_score:g}"]),
-        f"{len(matches.truth):,} images",
-        f"{matches.counts[:, 0].sum():,} boxes",
-        f"{len(scores.classes):,} classes",
+        counted(len(matches.truth), "image"),
+        counted(matches.counts[:, 0].sum(), "box"),
+        counted(len(scores.classes), "class"),
     ]
 
 
