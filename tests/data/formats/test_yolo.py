@@ -114,7 +114,7 @@ def test_without_images_the_boxes_are_fractions_until_the_images_are_given(tmp_p
     assert boxes_of(load(tmp_path / "set", images=tmp_path / "far")) == [("a", "cat", *CORNERS)]
 
 
-def test_missing_and_empty_label_files_are_counted(tmp_path, caplog):
+def test_an_image_without_labels_is_empty_and_only_a_missing_file_is_pointed_out(tmp_path, caplog):
     files = {
         "images/b.jpg": IMAGE,
         "images/c.jpg": IMAGE,
@@ -124,7 +124,8 @@ def test_missing_and_empty_label_files_are_counted(tmp_path, caplog):
     }
     dataset = load(write(one_image(tmp_path, ROW), files))
     assert states_of(dataset) == {"a": "CU", "b": "AU", "c": "AU", "d": "AU"}  # dog is declared and never boxed
-    assert "2 have no label file and 1 an empty one" in caplog.text
+    assert "c.jpg: This image has no label file, so it counts as empty" in caplog.text
+    assert problems_of(tmp_path)["warning no-label-file"] == 2
     assert "e.txt: This label file has no image" in caplog.text
 
 

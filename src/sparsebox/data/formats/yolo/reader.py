@@ -72,14 +72,10 @@ def _part(entries: list[Entry], names: Path | None, pose: bool, origin: Origin) 
     if classes.names == tuple(map(str, classes.ids)):
         message = "No file names the classes, so their numbers stand in. Give a list of names with --names."
         problems.add("warning", "no-names", origin.path, "", message)
-    blank = np.delete(np.arange(len(entries)), labelled[rows.file])
-    if len(blank):
-        missing = len(entries) - len(labelled)
-        message = (
-            f"Of {len(entries):,} images, {missing:,} have no label file and {len(blank) - missing:,} an empty one. "
-            "They count as images without objects."
-        )
-        problems.add("warning", "no-objects", entries[blank[0]].image, "", message, len(blank))
+    # An empty label file is how the format says "nothing here". A missing one may also be an oversight.
+    if bare := [entry.image for entry in entries if not entry.labels]:
+        message = "This image has no label file, so it counts as empty. If nobody has labelled it yet, leave it out."
+        problems.add("warning", "no-label-file", bare[0], "", message, len(bare))
 
     found = np.array([entry.found for entry in entries], bool)
     size = np.zeros((len(entries), 2), np.int32)
