@@ -10,6 +10,7 @@ from hypothesis import given
 
 from sparsebox import State, inspect, merge, sparsify
 from sparsebox.data import Boxes, Coverage, Labels, audit
+from sparsebox.data.convert import save
 from tests.data.dense import (
     box_counts,
     dense_states,
@@ -142,3 +143,27 @@ def test_advice_counts_only_the_negative_labels_that_training_sees():
     data = replace(data, sources=(replace(data.sources[0], coverage=np.full(1, Coverage.IMAGE_LABELS)),))
     for image, words in ((1, "out of the loss"), (2, "No class is known to be absent")):
         assert words in inspect(replace(data, labels=Labels([image], [0], [State.ABSENT])))["train"]["notes"][0]
+
+
+def test_only_decoding_finds_a_truncated_image(scenes, tmp_path, cli):
+    save(scenes.select([0, 1]), tmp_path / "data", copy_images=True)
+    (cut,) = (tmp_path / "data").rglob("train-001.jpg")
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size // 2])
+    assert "bad-image" not in kinds(inspect(tmp_path / "data"))
+    problems = json.loads(cli("inspect", tmp_path / "data", "--decode", "--json").out)["problems"]
+    assert [problem["file"] for problem in problems if problem["kind"] == "bad-image"] == [str(cut)]
+
+
+@pytest.mark.parametrize("unboxed", [2, 600])
+def test_a_long_list_of_classes_without_boxes_does_not_bury_the_others(tmp_path, cli, unboxed):
+    document = {
+        "images": [{"id": 1, "file_name": "a.jpg", "width": 9, "height": 9}],
+        "categories": [{"id": id, "name": f"kind{id}"} for id in range(unboxed + 1)],
+        "annotations": [{"id": 1, "image_id": 1, "category_id": unboxed, "bbox": [0, 0, 5, 5]}],
+    }
+    (tmp_path / "a.json").write_text(json.dumps(document))
+    printed = cli("inspect", tmp_path / "a.json").out
+    rows = [line.split()[0] for line in printed.splitlines() if line.startswith("kind")]
+    assert rows == (["kind0", "kind1", "kind2"] if unboxed == 2 else ["kind600"])
+    assert ("600 more classes have no box" in printed) == (unboxed == 600)
+    assert printed.startswith("1 image, 1 box,") and "train --from RUN" in printed

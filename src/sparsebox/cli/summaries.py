@@ -9,7 +9,9 @@ from typing import Any
 from sparsebox.cli.options import print_table
 from sparsebox.console import printable
 from sparsebox.data import Dataset, Problem
+from sparsebox.errors import counted
 
+_MOST_UNBOXED = 10  # An Open Images subset lists 600 classes, and may box two.
 _IMAGE_CHECKS = {
     "names": "Image files were looked for but not opened. --decode reads each one in full.",
     "headers": "Only the images' headers were read. --decode reads each one in full.",
@@ -19,13 +21,17 @@ _IMAGE_CHECKS = {
 
 def print_inspection(report: Mapping[str, Any]) -> None:
     """Print what `inspect` returned. The last line is the `train` command."""
-    print(f"{report['images']:,} images, {report['boxes']:,} boxes, {len(report['classes']):,} classes", end=" ")
-    print(f"({printable(', '.join(report['formats']))})\n")
+    held = counted(report["images"], "image"), counted(report["boxes"], "box"), counted(len(report["classes"]), "class")
+    print(f"{', '.join(held)} ({printable(', '.join(report['formats']))})\n")
     if report["splits"]:
         print_table(["split", "images", "boxes"], [(name, *row.values()) for name, row in report["splits"].items()])
         print()
     rows = [(name, boxes, *report["states"][name].values()) for name, boxes in report["classes"].items()]
-    print_table(["class", "boxes", "complete in", "absent in", "partial in", "unknown in"], rows)
+    boxed = [row for row in rows if row[1]]
+    shown = boxed if len(rows) - len(boxed) > _MOST_UNBOXED else rows
+    print_table(["class", "boxes", "complete in", "absent in", "partial in", "unknown in"], shown)
+    if len(shown) < len(rows):
+        print(f"{len(rows) - len(shown):,} more classes have no box. --json lists them.")
     print(f"\nPer image: {report['boxes_per_image']:.2f} boxes, {report['classes_per_image']:.2f} distinct classes.")
     counts = {"Images without boxes": report["images_without_boxes"], "Withheld boxes": report["withheld_boxes"]}
     counts |= {f"Boxes flagged {flag}": count for flag, count in report["flags"].items()}
@@ -44,7 +50,7 @@ def print_inspection(report: Mapping[str, Any]) -> None:
     totals = Counter[str]()
     for problem in report["problems"]:
         totals[problem["severity"]] += problem["count"]
-    summary = ", ".join(f"{count:,} {severity}{'s' * (count > 1)}" for severity, count in totals.items())
+    summary = ", ".join(counted(count, severity) for severity, count in totals.items())
     print(f"\nProblems: {summary or 'none'}. {_IMAGE_CHECKS[report['image_check']]}")
     for problem in report["problems"]:
         print(f"  {problem['severity']}: {printable(Problem(**problem))}")

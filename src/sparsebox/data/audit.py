@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsebox.console import progress
+from sparsebox.data.classes import Classes
 from sparsebox.data.copies import same_pictures
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.images import read_image, read_size
@@ -60,15 +61,22 @@ def check_images(dataset: Dataset, decode: bool, problems: Problems) -> tuple[np
     return sizes, "pixels" if decode else "headers"
 
 
+def unboxed_advice(classes: Classes, learned: np.ndarray) -> str:
+    """Say what to do about the classes that `(K,)` booleans do not mark as learned; nothing if there are none."""
+    names = listing((classes.names[label] for label in np.flatnonzero(~learned)), 5)
+    return names and (
+        f"There is no box of {names} to learn from. Keep them from an earlier model with `train --from RUN`, "
+        "`merge` with data that boxes them, or leave them out with `train --classes`."
+    )
+
+
 def check_annotations(dataset: Dataset, per_class: np.ndarray, file: str, problems: Problems) -> None:
     """Note the faults of the annotations as a whole, under the name of `file`. `per_class` counts the boxes."""
     boxes, names = dataset.boxes, dataset.classes.names
     for group in dataset.classes.lookalikes():
         message = f"{listing(map(repr, group))} differ only by case or spacing. `merge --rename` can join them."
         problems.add("warning", "similar-names", file, "", message)
-    learned = (per_class > 0) | dataset.classes.ancestors[per_class > 0].any(0)
-    if unboxed := [names[k] for k in np.flatnonzero(~learned)]:
-        message = f"There is no box of {listing(unboxed)}. For a model to learn them, `merge` with data that has some."
+    if message := unboxed_advice(dataset.classes, dataset.classes.implied_by(per_class > 0)):
         problems.add("warning", "class-without-boxes", file, "", message)
     if len(boxes) and boxes.regions.all():
         message = "Every box is flagged as a crowd or an ignore region, so none can be trained on. Check the flags."

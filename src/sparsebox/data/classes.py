@@ -82,6 +82,10 @@ class Classes:
         parents = tuple(tuple(row.tolist()) for row in nearest) if above.any() else ()
         return Classes(names, ids, parents, frequency)
 
+    def implied_by(self, labels: np.ndarray) -> np.ndarray:
+        """Return `(K,)` booleans: the classes that an index or a mask chooses, and their ancestors."""
+        return self.implied[labels].max(0, initial=False)
+
     def lookalikes(self) -> list[list[str]]:
         """Return the groups of names that differ only by case or spacing, as `Hard hat` and `hard_hat` do."""
         groups: dict[str, list[str]] = {}
