@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from sparsebox import InputError, load, load_model, train
+from sparsebox import InputError, evaluate, load, load_model, train
 from sparsebox.data import Classes, State
 from sparsebox.data.convert import save
 from sparsebox.data.relabel import only, relabelled
@@ -183,3 +183,26 @@ def test_class_balance_gives_every_class_the_same_share_of_draws(scenes):
         plan = loader.plan
         drawn = np.concatenate([order.images for order in plan.orders(0, 50 * len(plan))])
         assert (drawn < 2).mean() == pytest.approx(share, abs=0.02)
+
+
+def test_declared_classes_without_boxes_are_named_with_the_way_to_keep_them(scenes, run, tmp_path, caplog):
+    data = scenes.split("train")
+    wheels = data.boxes[data.boxes.label == data.classes.index("wheel")]
+    data = load(replace(data, boxes=wheels), incomplete="car,house")
+    train(data, tmp_path / "alone", **TINY | {"steps": 1})
+    assert "There is no box of car, house, door, window to learn from. Keep them" in caplog.text
+    assert "taken as empty for the classes verified there, and as unannotated" in caplog.text
+    caplog.clear()
+    train(data, tmp_path / "kept", from_run=run, **SHORT | {"steps": 1})
+    assert "There is no box" not in caplog.text
+
+
+def test_validation_pairs_classes_by_name_and_says_once_what_one_side_lacks(scenes, tmp_path, caplog):
+    data = only(scenes.split("train"), scenes.classes.mask("house,wheel"))
+    val = only(scenes.split("test"), scenes.classes.mask("car,house"))
+    val = replace(val, classes=replace(val.classes, ids=data.classes.ids))  # the model's id of house is car here
+    run = train(data, tmp_path / "run", val=val, **TINY | {"validations": 1})
+    assert caplog.text.count("wheel") == 1 and "in the validation images: wheel." in caplog.text
+    assert "their AP will be 0: car." in caplog.text
+    found = evaluate(val, run / "validation.json").matches.found
+    assert {val.classes.names[label] for label in found.label if label >= 0} == {"house"}

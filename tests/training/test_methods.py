@@ -89,3 +89,14 @@ def test_the_help_names_every_method_preset_and_grid(cli):
     assert [name for name in [*RULES, *PRESETS] if name not in words] == []
     words = cli("compare", "--help").out
     assert [grid.stem for grid in BUILT_IN.iterdir() if grid.stem not in words] == []
+
+
+def test_auto_names_its_rules_and_only_the_classes_that_have_gaps(scenes, caplog):
+    data = scenes.split("train")
+    data = covered(data, car=Coverage.IMAGE_LABELS, door=Coverage.IMAGE_LABELS)
+    doors = data.boxes.label == data.classes.index("door")
+    kept = data.boxes[~doors | (data.boxes.image == data.boxes.image[doors][0])]
+    carless = np.setdiff1d(np.arange(len(data)), kept.image[kept.label == 0])
+    labels = Labels(carless, np.zeros_like(carless), np.full(len(carless), State.ABSENT))
+    rules(replace(data, boxes=kept, labels=labels))
+    assert "Method: auto, which uses the federated rule" in caplog.text and "never checked for door." in caplog.text

@@ -10,7 +10,7 @@ import yaml
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from sparsebox import InputError, TrainingError, load_model, sparsify, train
+from sparsebox import InputError, TrainingError, load_model, predict, sparsify, train
 from sparsebox.data import Boxes
 from sparsebox.data.convert import save
 from sparsebox.training.run import Run
@@ -31,6 +31,8 @@ def test_a_run_keeps_its_settings_logs_and_provenance(run):
     settings = yaml.safe_load((run / "settings.yaml").read_text())
     assert (settings["steps"], settings["optimizer"]) == (4, "adamw")
     assert json.loads((run / "run.json").read_text())["data"]["images"] == 11
+    machine = json.loads((run / "run.json").read_text())["machine"]
+    assert machine == {"device": "cpu", "precision": "float32", "processes": 1, "threads": torch.get_num_threads()}
     assert [entry["step"] for entry in entries(run) if "validation" in entry] == [4]
     board = EventAccumulator(str(run / "tensorboard")).Reload()
     logged = [entry["loss"]["total"] for entry in entries(run) if "loss" in entry]
@@ -96,10 +98,27 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_names_the_images(scenes, tm
     assert all(tensor.isfinite().all() for tensor in saved.values())
 
 
-def test_batches_without_boxes_are_ordinary(scenes, tmp_path):
+def test_batches_without_boxes_are_ordinary(scenes, tmp_path, caplog):
     run = train(replace(scenes, boxes=scenes.boxes_of(0)), tmp_path / "run", **TINY | {"steps": 6})
     losses = [entry["loss"] for entry in entries(run)]
     assert sum(loss["box"] == 0 and 0 < loss["total"] < 9 for loss in losses) >= 4
+    assert "Without a box: 10 images, taken as empty." in caplog.text
+
+
+def test_a_validation_that_finds_nothing_scores_zero_and_training_goes_on(scenes, tmp_path, monkeypatch):
+    before_step(monkeypatch, 0, lambda learner: learner.detector.get_parameter("head.logits.bias").data.fill_(-50))
+    run = train(scenes, tmp_path / "run", **TINY | {"steps": 8, "validations": 2})
+    scores = [(entry["step"], entry["validation"]["map"]) for entry in entries(run) if "validation" in entry]
+    assert scores == [(4, 0), (8, 0)] and json.loads((run / "validation.json").read_text()) == []
+
+
+def test_results_have_the_ids_of_the_training_data(scenes, tmp_path):
+    ids = dict(zip(scenes.classes.names, (1, 7, 90, 0, 5), strict=True))
+    data = replace(scenes, classes=replace(scenes.classes, ids=tuple(ids.values())))
+    run = train(data, tmp_path / "run", **TINY | {"steps": 1})
+    found = predict(run, scenes.path(0), tmp_path / "found.json", min_score=0, max_detections=1000)
+    records = json.loads(found.read_text())
+    assert {record["category_name"]: record["category_id"] for record in records} == ids
 
 
 def test_nothing_is_written_for_data_that_cannot_train(scenes, tmp_path):

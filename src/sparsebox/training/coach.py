@@ -15,7 +15,7 @@ from sparsebox.console import log
 from sparsebox.data import Boxes, Detections
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.distributed import group
-from sparsebox.errors import listing
+from sparsebox.errors import counted, listing
 from sparsebox.evaluation.found import matched
 from sparsebox.evaluation.unlabelled import MIN_HITS, Judged, Verdict, judge
 from sparsebox.sampling import Propensity, Rule
@@ -54,7 +54,8 @@ class Coach:
         shares = {self.dataset.classes.names[k]: float(self.shares[k]) for k in np.flatnonzero(self.sparse)}
         words = listing(f"{name} {share:.0%}" for name, share in shares.items())
         log.info(
-            f"Review: {len(self.boxes):,} unlabelled objects join the labels." + bool(words) * f" Labelled: {words}."
+            f"Review of the training images: {counted(len(self.boxes), 'unlabelled object')} added."
+            + bool(words) * f" Estimated share that is labelled: {words}."
         )
         return {"new_boxes": len(self.boxes), "labelled": shares}
 

@@ -9,6 +9,7 @@ from typing import Any
 from torch.utils.tensorboard import SummaryWriter
 
 from sparsebox.console import log
+from sparsebox.errors import counted
 from sparsebox.evaluation import Scores
 from sparsebox.run_files import LOG
 
@@ -69,7 +70,8 @@ class Journal:
         groups["new"] = [name for name in scores.classes if name not in old]
         apart = {kind: scores.mean(names)["ap50"] for kind, names in groups.items() if all(groups.values())}
         self._write({"validation": {"map": scores.map, "ap50": scores.ap50} | {f"{k}_ap50": apart[k] for k in apart}})
-        words = "".join(f"  {kind} classes {100 * ap50:.1f}" for kind, ap50 in apart.items())
+        words = ", ".join(f"{kind} classes {100 * ap50:.1f}" for kind, ap50 in apart.items())
+        words = words and f" ({words})"
         log.info(f"validation ({scores.protocol})  mAP {100 * scores.map:.1f}  AP50 {100 * scores.ap50:.1f}{words}")
 
     def reviewed(self, figures: dict[str, Any]) -> None:
@@ -79,7 +81,7 @@ class Journal:
     def summary(self) -> str:
         """Say what the rules ignored in the whole run."""
         skips = f"; skipped an unreadable image {self._skips:,} times" if self._skips else ""
-        return f"Trained for {self.step:,} steps" + _ignored(self.total_terms, "; ") + skips + "."
+        return f"Trained for {counted(self.step, 'step')}" + _ignored(self.total_terms, "; ") + skips + "."
 
     def state_dict(self) -> dict[str, Any]:
         """Return what a resumed run needs."""

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sparsebox.console import log, progress
+from sparsebox.console import log, progress, quiet
 from sparsebox.data import Dataset, Detections
 from sparsebox.distributed import group
 from sparsebox.distributed.interrupts import stop_requests
 from sparsebox.errors import DivergedError, InputError, listing
-from sparsebox.evaluation import evaluate
+from sparsebox.evaluation import Scores, evaluate
 from sparsebox.inference.detect import detect
 from sparsebox.inference.model import MIN_SCORE, Model
 from sparsebox.inference.model_file import About, read_about
@@ -124,9 +124,14 @@ def _detect(learner: Learner, dataset: Dataset, min_score: float = MIN_SCORE) ->
     return detections
 
 
+def _scores(validation: Dataset, found: Detections) -> Scores:
+    with quiet():  # The classes that one side lacks were named once, at the start.
+        return evaluate(validation, found)
+
+
 def _validate(learner: Learner, validation: Dataset, journal: Journal, old: About | None) -> None:
     found = _detect(learner, validation)
-    group.first(lambda: journal.validated(evaluate(validation, found), old.classes.positions if old else ()))
+    group.first(lambda: journal.validated(_scores(validation, found), old.classes.positions if old else ()))
 
 
 def _finish(
@@ -141,7 +146,7 @@ def _finish(
     names = learner.detector.classes.positions
     thresholds = dict(old.thresholds) if old else {}
     if validation is not None and found is not None:
-        scores = evaluate(validation, found)
+        scores = _scores(validation, found)
         journal.validated(scores, old.classes.positions if old else ())
         thresholds = best_thresholds(scores, thresholds)
         run.keep_validation(validation, found)

@@ -53,7 +53,12 @@ def choose_rules(dataset: Dataset, settings: Settings, device: torch.device) -> 
     if sparse and settings.auto_propensity:
         rules["propensity"] = Propensity(torch.ones(len(implied), device=device))
 
-    log.info(f"Method: {' and '.join(rules) or 'baseline'}" + (" (chosen by auto)" if auto else ""))
+    chosen = " and ".join(rules)
+    if auto:
+        chosen = (
+            f"auto, which uses the {chosen} rule{'s' * (len(rules) > 1)}" if rules else "auto, with no special rule"
+        )
+    log.info(f"Method: {chosen or 'baseline'}")
     if auto:
         _explain(dataset, rules, sparse, settings)
     if dataset.classes.parents:
@@ -72,6 +77,11 @@ def remembered_classes(dataset: Dataset, settings: Settings) -> np.ndarray:
         return np.zeros_like(known)
     log.info(f"  Where the labels say nothing of {names}, the earlier model teaches them.")
     return known
+
+
+def learned_classes(dataset: Dataset, settings: Settings) -> np.ndarray:
+    """Return `(K,)` booleans: the classes that a box teaches, or that the model a run starts from knows."""
+    return dataset.classes.implied_by(_boxed(dataset)) | known_before(dataset.classes, settings)
 
 
 def left_out(dataset: Dataset, rules: Mapping[str, Rule]) -> np.ndarray:
@@ -102,10 +112,10 @@ def _names(dataset: Dataset, chosen: np.ndarray) -> list[str]:
 
 
 def _explain(dataset: Dataset, rules: Mapping[str, Rule], sparse: list[str], settings: Settings) -> None:
-    if not dataset.gaps().any():
+    if not (gaps := dataset.gaps()).any():
         log.info("  Every class is verified in every image. If the labels have gaps, say so with --incomplete.")
         return
-    untaught = left_out(dataset, rules).max(0) & ~known_before(dataset.classes, settings)
+    untaught = left_out(dataset, rules).max(0) & gaps & _boxed(dataset) & ~known_before(dataset.classes, settings)
     if names := listing(_names(dataset, untaught), 5):
         log.info(f"  Some images were never checked for {names}. There, these classes give no loss.")
     if sparse:

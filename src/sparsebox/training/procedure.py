@@ -10,9 +10,10 @@ import torch
 
 from sparsebox.console import log
 from sparsebox.data import Dataset, Detections
+from sparsebox.data.audit import unboxed_advice
 from sparsebox.data.images import read_size
 from sparsebox.distributed import group
-from sparsebox.errors import InputError
+from sparsebox.errors import InputError, counted
 from sparsebox.files import locked
 from sparsebox.ops.compilation import can_compile
 from sparsebox.ops.hardware import choose_device
@@ -26,12 +27,12 @@ from sparsebox.training.journal import Journal
 from sparsebox.training.learner import Learner, build_detector
 from sparsebox.training.loader import DetectionLoader, start_worker
 from sparsebox.training.loop import fit
-from sparsebox.training.methods import choose_rules, has_learnable_gaps, remembered_classes, with_parts
+from sparsebox.training.methods import choose_rules, has_learnable_gaps, learned_classes, remembered_classes, with_parts
 from sparsebox.training.run import Run
 from sparsebox.training.search import search_rate
 from sparsebox.training.settings import Settings
 from sparsebox.training.teachers import check_teacher, extra_boxes
-from sparsebox.training.validation import fit_for
+from sparsebox.training.validation import fit_for, note_unscored
 
 # Compiling takes minutes, which a run of fewer images would not win back.
 _IMAGES_TO_REPAY_COMPILING = 40_000
@@ -80,13 +81,18 @@ def complete(
         validation = held_out() if settings.validations else None
         if validation is not None:
             validation = fit_for(validation, dataset.classes, settings)
+        learned = learned_classes(dataset, settings)
+        if settings.teacher is None and (advice := unboxed_advice(dataset.classes, learned)):
+            log.warning(advice)
+        if validation is not None:
+            note_unscored(validation, dataset.classes, learned)
         if not resuming:
             group.first(lambda: _check_files(dataset, validation))
         if not group.first((run.folder / PSEUDO_LABELS).exists):
             check_teacher(dataset, settings)
         learner, loader, steps = _prepare(examples, settings, fresh=not group.first(run.checkpoint.exists))
         if not resuming:
-            group.first(lambda: run.create(settings, given))
+            group.first(lambda: run.create(settings, given, _machine(learner)))
             group.first(lock)
         if not all(group.everyone(run.record.exists())):
             raise InputError(f"Not every machine sees {run.folder}. Put --out on a file system that they share.")
@@ -178,12 +184,30 @@ def _prepare(examples: DetectionDataset, settings: Settings, fresh: bool) -> tup
         shard=(group.rank(), group.size()),
         skip_unreadable=True,
     )
-    empty = len(dataset) - len(np.unique(dataset.boxes.image))
-    log.info(f"Data: {len(dataset):,} images ({empty:,} without boxes), {len(dataset.boxes):,} boxes")
-    precision = str(learner.precision).removeprefix("torch.") + (", compiled" if compiling else "")
+    _describe(dataset)
+    precision = f"{_machine(learner)['precision']}{', compiled' * compiling}"
     place = f"{group.size()} x {device}" if group.size() > 1 else device
-    log.info(f"Preset {settings.preset}: {steps:,} steps of {settings.batch_size} images on {place}, {precision}")
+    length = f"{counted(steps, 'step')} of {counted(settings.batch_size, 'image')}"
+    log.info(f"Preset {settings.preset}: {length} on {place}, {precision}")
     return learner, loader, steps
+
+
+def _describe(dataset: Dataset) -> None:
+    log.info(f"Data: {counted(len(dataset), 'image')}, {counted(len(dataset.boxes), 'box')}")
+    bare = dataset.select(np.bincount(dataset.boxes.image, minlength=len(dataset)) == 0)
+    if len(bare):
+        extent = " for the classes verified there, and as unannotated for the others" * bool(bare.gaps().any())
+        log.info(f"  Without a box: {counted(len(bare), 'image')}, taken as empty{extent}.")
+
+
+def _machine(learner: Learner) -> dict[str, str | int]:
+    """Return what `auto` settings came to here, since runs of one recipe differ by these."""
+    return {
+        "device": torch.cuda.get_device_name(learner.device) if learner.device.type == "cuda" else "cpu",
+        "precision": str(learner.precision).removeprefix("torch."),
+        "processes": group.size(),
+        "threads": torch.get_num_threads(),
+    }
 
 
 def _with_room_for(dataset: Dataset, settings: Settings) -> Settings:

@@ -50,7 +50,7 @@ class Run:
         self.images = folder / "images.txt"
         self.labels = folder / TRAINING_LABELS
 
-    def create(self, settings: Settings, dataset: Dataset) -> None:
+    def create(self, settings: Settings, dataset: Dataset, machine: Mapping[str, str | int]) -> None:
         """Make the folder of a new run, whole or not at all."""
         record = {
             "format_version": FORMAT_VERSION,
@@ -58,6 +58,7 @@ class Run:
             "states": dict(zip(dataset.classes.names, dataset.state_counts().tolist(), strict=True)),
             "versions": {"sparsebox": __version__, "python": platform.python_version()}
             | {name: version(name) for name in ("torch", "timm", "numpy")},
+            "machine": machine,
         }
         earlier = Run(run_folder(Path(settings.from_run)))._image_lines() if settings.from_run else []
         images = dict.fromkeys([*earlier, *_image_lines(dataset)])

@@ -46,6 +46,17 @@ def fit_for(validation: Dataset, classes: Classes, settings: Settings) -> Datase
     return _scorable(validation)
 
 
+def note_unscored(validation: Dataset, classes: Classes, learned: np.ndarray) -> None:
+    """Name the classes that only the model or only the validation boxes have. `learned` marks those of `classes`."""
+    ours = [classes.names[label] for label in np.flatnonzero(learned)]
+    boxed = validation.classes.implied_by(np.unique(validation.boxes.label))
+    theirs = [validation.classes.names[label] for label in np.flatnonzero(boxed)]
+    if names := listing(np.setdiff1d(ours, theirs), 5):
+        log.info(f"Not validated, for want of a box in the validation images: {names}.")
+    if names := listing(np.setdiff1d(theirs, ours), 5):
+        log.warning(f"Boxed in the validation images but not in training, so their AP will be 0: {names}.")
+
+
 def _scorable(dataset: Dataset) -> Dataset | None:
     """Return the dataset, unless it has no box to find."""
     if (dataset.boxes.regions | dataset.boxes.difficult).all():
