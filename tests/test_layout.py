@@ -36,11 +36,18 @@ def test_imports_point_downwards():
 
 def test_every_command_has_a_function_of_its_name(cli):
     commands = [
-        line.split()[0] for line in cli("--help").out.partition("Commands:")[2].splitlines() if line[2:3].strip()
+        line.split()[0]
+        for line in cli("--help").out.partition("Commands:")[2].partition("\n\n")[0].splitlines()
+        if line[2:3].strip()
     ]
-    assert {"demo", "train", "predict", "evaluate", "sparsify"} <= set(commands)
+    assert commands[:6] == ["demo", "inspect", "show", "train", "predict", "evaluate"] and "sparsify" in commands
     for name in {*commands, *sparsebox.__all__}:
         assert getattr(sparsebox, name).__name__ == name
+
+
+def test_no_commands_summary_is_cut_off_in_a_narrow_terminal(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert "..." not in cli("--help").out.partition("Commands:")[2]
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"]])

@@ -128,3 +128,14 @@ def test_faulty_decisions_are_refused(scenes, tmp_path, change, message):
     with pytest.raises(InputError, match=message):
         apply(scenes, tmp_path / "decisions.json", out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_apply_says_what_it_added_in_words_and_as_json(scenes, tmp_path, cli):
+    record = {"image_id": "train-000", "file_name": "train-000.jpg", "category_name": "car", "bbox": [1, 1, 5, 5]}
+    document = {"format_version": 1, "decisions": [record | {"decision": "accept"}]}
+    (tmp_path / "decisions.json").write_text(json.dumps(document))
+    save(scenes, tmp_path / "data")
+    command = "apply", tmp_path / "data", tmp_path / "decisions.json", "--out"
+    assert cli(*command, tmp_path / "a").out.startswith("Added 1 model-proposed box, and")
+    expected = {"out": str(tmp_path / "b"), "format": "coco", "images": 18, "boxes": len(scenes.boxes) + 1, "added": 1}
+    assert json.loads(cli(*command, tmp_path / "b", "--json").out) == expected

@@ -4,15 +4,31 @@ import atexit
 import gc
 import io
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from sparsebox import __version__
 from sparsebox.cli import datasets, ensemble, experiments, export, models, reports, review, scoring
 from sparsebox.errors import InputError, TrainingError
 
+_ORDER = [
+    *("demo", "inspect", "show", "train", "predict", "evaluate", "report", "export"),  # from a folder to a model
+    *("missing", "apply", "merge", "split", "convert", "fetch"),  # work on labels
+    *("ensemble", "parts", "sparsify", "compare", "figure"),  # the paper's tools
+]
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        """List the commands as a newcomer needs them, and any that `_ORDER` lacks last."""
+        return [*_ORDER, *(name for name in self.commands if name not in _ORDER)]
+
+
 app = typer.Typer(
+    cls=_Commands,
+    epilog="Start with `sparsebox inspect DATA`, or without data with `sparsebox demo`. Each command has a --help.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

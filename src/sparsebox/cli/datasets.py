@@ -19,6 +19,7 @@ from sparsebox.cli.options import (
     print_table,
     reads_data,
 )
+from sparsebox.errors import counted
 
 app = typer.Typer()
 
@@ -36,7 +37,7 @@ def inspect(
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Count images, boxes and label states, list every problem, and say how to train."""
+    """Count the labels, list every problem, and say how to train."""
     from sparsebox.cli.summaries import print_inspection
 
     report = sparsebox.inspect(data, split=split, decode=decode, **reading)
@@ -51,23 +52,23 @@ def show(
     split: Split = None,
     classes: Annotated[str | None, typer.Option(metavar="CLASSES", help="Only images with a box of a or b.")] = None,
     ids: Annotated[str | None, typer.Option(metavar="IDS", help="These images, by id or file name, as a,b.")] = None,
-    count: Annotated[int, typer.Option(min=1, help="How many images to draw, chosen at random.")] = 24,
+    count: Annotated[int, typer.Option(metavar="N", min=1, help="How many images to draw, chosen at random.")] = 24,
     seed: Seed = 0,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Draw images with their boxes, and the classes that are verified present or absent."""
+    """Draw images with their boxes and label states."""
     files = sparsebox.show(data, out=out, split=split, classes=classes, ids=ids, count=count, seed=seed, **reading)
     if as_json:
         print_json({"pictures": list(map(str, files))})
     else:
-        print(f"Wrote {len(files):,} pictures to {out}.")
+        print(f"Wrote {counted(len(files), 'picture')} to {out}.")
 
 
 @app.command()
 @reads_data
 def merge(
-    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="Datasets, in any mix of formats.")],
+    data: Annotated[list[Path], typer.Argument(metavar="DATA", help="Datasets, in any mix of formats.")],
     out: OutFolder,
     rename: Annotated[list[str] | None, _per_source("OLD=NEW", "Rename a class; or a YAML file of old: new.")] = None,
     incomplete: Annotated[list[str] | None, _per_source("CLASSES", "Unknown, not absent, where unboxed.")] = None,
@@ -112,7 +113,7 @@ def split(
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Hold out images for validation or testing, without moving a file."""
+    """Hold out images for validation or testing. No file moves."""
     result = sparsebox.split(
         data, out=out, val=val, test=test, split=split, seed=seed, copy_images=copy_images, **reading
     )
@@ -133,7 +134,7 @@ def fetch(
         str | None, typer.Option(metavar="CLASSES", help="Open Images: fetch the images of these classes, as a,b.")
     ] = None,
     count: Annotated[
-        int | None, typer.Option(min=1, help="Open Images: at most so many images a class and split.")
+        int | None, typer.Option(metavar="N", min=1, help="Open Images: at most so many images a class and split.")
     ] = None,
     mirror: Annotated[str | None, typer.Option(metavar="URL", help="Another server with the same file names.")] = None,
     as_json: Json = False,
@@ -150,7 +151,7 @@ def fetch(
 @reads_data
 def sparsify(
     data: Data,
-    alpha: Annotated[float, typer.Option(help="The chance that an image loses its boxes of a class.")],
+    alpha: Annotated[float, typer.Option(metavar="P", help="The chance that an image loses its boxes of a class.")],
     out: OutFolder,
     classes: Annotated[str | None, typer.Option(metavar="CLASSES", help="Thin only these classes, as a,b.")] = None,
     split: Split = None,
@@ -193,7 +194,7 @@ def convert(
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Write a dataset in another format, and say what that format cannot hold.
+    """Write a dataset in another format, and say what is lost.
 
     \b
     sparsebox convert VOC2007 --to yolo --out voc-yolo

@@ -14,7 +14,7 @@ app = typer.Typer()
 @app.command()
 @reads_data
 def ensemble(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Detections in the same images, any format.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="Detections in the same images, any format.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="A new file; .json is COCO results.")],
     method: Annotated[str, typer.Option(metavar="wbf|nms", help="Weighted box fusion, or suppression.")] = "wbf",
     iou: Annotated[

@@ -100,7 +100,7 @@ def figure(
         ),
     ],
     data: Data,
-    sources: Annotated[list[Path], typer.Argument(metavar="RUN_OR_FILE...", help="Runs, or files of detections.")],
+    sources: Annotated[list[Path], typer.Argument(metavar="RUN_OR_FILE", help="Runs, or files of detections.")],
     out: OutFolder,
     split: Split = None,
     classes: Annotated[

@@ -17,7 +17,7 @@ def export(
         int | None, typer.Option(metavar="N", help="The most for one image. Default: the model's, at least 100.")
     ] = None,
 ) -> None:
-    """Write a model as ONNX, with its preprocessing, NMS and class names.
+    """Write a model as ONNX. The file holds the resizing, NMS and the class names too.
 
     Example: sparsebox export runs/first --out model.onnx
     """

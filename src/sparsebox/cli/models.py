@@ -12,10 +12,14 @@ from sparsebox.typed import spelled
 app = typer.Typer()
 
 Device = Annotated[
-    str | None, typer.Option(metavar="NAME", help="cpu, cuda or cuda:N. Default: a GPU if there is one.")
+    str | None,
+    typer.Option(metavar="NAME", help="cpu, cuda or cuda:N. Default: a GPU if there is one.", show_default=False),
 ]
 Precision = Annotated[
-    str | None, typer.Option(metavar="NAME", help="float32, bfloat16 or float16. Default: chosen from the hardware.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="float32, bfloat16 or float16. Default: chosen from the hardware.", show_default=False
+    ),
 ]
 Devices = Annotated[int, typer.Option(metavar="N", help="Work in this many processes, one for each GPU.")]
 Format = Annotated[str | None, typer.Option(metavar="NAME", help="The format, where FILE's name does not say.")]
@@ -113,8 +117,10 @@ def train(
 @reads_data
 def predict(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder, or its model.safetensors.")],
-    data: Annotated[list[Path], typer.Argument(metavar="DATA_OR_IMAGES...", help="A dataset, or images and folders.")],
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="A new file; .json is COCO results.")] = None,
+    data: Annotated[list[Path], typer.Argument(metavar="DATA_OR_IMAGES", help="A dataset, or images and folders.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A new file; .json is COCO results. With --to, a new folder.")
+    ] = None,
     split: Split = None,
     format: Format = None,
     to: Annotated[
@@ -125,7 +131,10 @@ def predict(
     draw: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder for pictures.")] = None,
     min_score: Annotated[
         float | None,
-        typer.Option(metavar="S", help="Default: 0.001, and each class's own threshold for labels and pictures."),
+        typer.Option(
+            metavar="S",
+            help="Leave out weaker detections. Default: 0.001, and each class's threshold for --to and --draw.",
+        ),
     ] = None,
     tta: Annotated[bool, typer.Option("--tta", help="Fuse the detections of flips and three scales.")] = False,
     flip: Annotated[bool | None, typer.Option(help="Look at the mirror image too.", show_default=False)] = None,

@@ -17,7 +17,7 @@ Data = Annotated[Path, typer.Argument(metavar="DATA", help="A dataset: a folder 
 Split = Annotated[str | None, typer.Option(metavar="NAME", help="The split to use.")]
 OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="A new folder to write.")]
 CopyImages = Annotated[bool, typer.Option("--copy-images", help="Copy the images too, to make the result portable.")]
-Seed = Annotated[int, typer.Option(min=0, help="Seed of every random choice.")]
+Seed = Annotated[int, typer.Option(metavar="N", min=0, help="Seed of every random choice.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 

@@ -49,7 +49,7 @@ def report(
     ],
     detections: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[DETECTIONS]...", help="A file or folder for each model, or further runs."),
+        typer.Argument(metavar="DETECTIONS", help="A file or folder for each model, or further runs."),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A new .html file. Default: report.html, or the next free name.")
@@ -71,7 +71,7 @@ def report(
     trust_ids: TrustIds = False,
     **reading: Any,
 ) -> None:
-    """Write scores, curves and the worst errors as one page that works offline.
+    """Write scores, curves and the worst errors as one offline page.
 
     \b
       sparsebox report runs/first

@@ -7,6 +7,7 @@ import typer
 
 from sparsebox.cli.models import Device
 from sparsebox.cli.options import CopyImages, Data, Json, OutFolder, Split, print_json, print_table, reads_data
+from sparsebox.errors import counted
 
 app = typer.Typer()
 
@@ -33,7 +34,9 @@ def missing(
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Rank the objects that are probably there but not labelled, and write a page to review them.
+    """Rank the objects that the labels probably lack.
+
+    It also writes a page on which to accept or reject them.
 
     Example: sparsebox missing runs/first my-data --out missing.json
     """
@@ -48,9 +51,10 @@ def missing(
     rows = (
         [name, *list(row.values())[:-1], "?" if row["missing_share"] is None else f"{row['missing_share']:.0%}"]
         for name, row in result.classes.items()
+        if row["boxes"] or row["candidates"]
     )
     print_table(["class", "boxes", "candidates", "where verified", "missing (estimate)"], rows)
-    print(f"\nWrote {len(result.detections):,} candidates to {out}, best first.")
+    print(f"\nWrote {counted(len(result.detections), 'candidate')} to {out}, best first.")
     if result.page:
         print(f"To accept or reject them, open {result.page}")
 
@@ -65,13 +69,18 @@ def apply(
         str, typer.Option(metavar="FORMAT", help="As in convert. CVAT and Label Studio import coco.")
     ] = "coco",
     copy_images: CopyImages = False,
+    as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Write a copy of a dataset with the boxes that were accepted on the review page.
+    """Copy a dataset with the boxes accepted on the review page.
 
     Example: sparsebox apply my-data decisions.json --out my-data-2
     """
     from sparsebox.review.decisions import apply
 
     result = apply(data, decisions, out=out, to=to, copy_images=copy_images, **reading)
-    print(f"Added {result.history[-1]['boxes']:,} model-proposed boxes, and wrote {out}.")
+    added = result.history[-1]["boxes"]
+    if as_json:
+        print_json({"out": str(out), "format": to, "images": len(result), "boxes": len(result.boxes), "added": added})
+    else:
+        print(f"Added {counted(added, 'model-proposed box')}, and wrote {out}.")
