@@ -164,6 +164,10 @@ def test_table_9_fuses_the_runs_of_table_8_and_experts(scenes, tmp_path):
     [
         ({"methods": {"baseline": None, "b": {"like": "baselin"}}}, "Did you mean 'baseline'"),
         ({"ensembles": {"e": {"of": ["baseline", "other"]}}}, "no row 'other'"),
+        ({"ensembles": {"e": {"of": "baseline, baseline"}}}, "under `e`: `of` lists 'baseline' twice"),
+        ({"ensembles": {"e": {"of": ["baseline"], "weight": "equal"}}}, "under `e`: .*Did you mean 'weights'"),
+        ({"ensembles": {"e": {"of": ["baseline"], "weights": "best"}}}, "under `e`: weights is 'best'"),
+        ({"methods": {"baseline": None, "b": {"from": "baselin"}}}, "`from` names .*Did you mean 'baseline'"),
         (
             {"ensembles": {"e": {"of": ["baseline"], "weights": "validation"}}, "tune_on": "train"},
             "trained on or scored",

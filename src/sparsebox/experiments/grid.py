@@ -29,7 +29,7 @@ class Row(Typed):
 class Ensemble(Typed):
     """A row that joins the detections of others."""
 
-    members: Any = None
+    members: tuple[str, ...]
     method: Literal["wbf", "nms"] = "wbf"
     weights: Literal["equal", "validation"] = "equal"
 
@@ -118,6 +118,8 @@ def read_grid(file: Path, given: Mapping[str, Any]) -> Grid:
 def _row(name: str, own: dict[str, Any], above: Mapping[str, Row], folder: Path) -> Row:
     """Read a row. `like` names an earlier one whose settings it changes, and `from` one whose model it starts from."""
     source = own.pop("from") if str(own.get("from")) in above else None
+    if str(own.get("from")).lower() not in NOTHING and not (folder / str(own["from"])).exists():
+        raise InputError(f"under `{name}`: `from` names an earlier row or a run. {unknown('row', own['from'], above)}")
     like = own.pop("like", source)
     if like is not None and str(like) not in above:
         raise InputError(f"under `{name}`: `like` names an earlier row. {unknown('row', like, above)}")
@@ -130,12 +132,20 @@ def _row(name: str, own: dict[str, Any], above: Mapping[str, Row], folder: Path)
 def _ensemble(name: str, own: dict[str, Any], rows: Mapping[str, Row]) -> Ensemble:
     if name in rows:
         raise InputError(f"{name!r} names both a method and an ensemble. Rename one.")
-    if not isinstance(own.get("of"), list) or not own["of"]:
-        raise InputError(f"under `{name}`: list the rows to join, as `of: [a, b]`.")
-    for member in map(str, own["of"]):
-        if member not in rows:
-            raise InputError(f"under `{name}`: {unknown('row', member, rows)}")
-    return Ensemble.of({"members" if key == "of" else key: value for key, value in own.items()})
+    try:
+        if strays := own.keys() - {"of", "method", "weights"}:
+            raise InputError(unknown("field", min(strays), ("of", "method", "weights")))
+        if not own.get("of"):
+            raise InputError("list the rows to join, as `of: [a, b]`.")
+        ensemble = Ensemble(own.pop("of"), **own)
+        for member in ensemble.members:
+            if member not in rows:
+                raise InputError(unknown("row", member, rows))
+            if ensemble.members.count(member) > 1:
+                raise InputError(f"`of` lists {member!r} twice. Remove one.")
+    except InputError as error:
+        raise InputError(f"under `{name}`: {error}") from None
+    return ensemble
 
 
 def _settings(values: Any, folder: Path, name: str) -> dict[str, Any]:
