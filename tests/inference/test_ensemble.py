@@ -201,3 +201,10 @@ def test_what_cannot_be_joined_is_refused(tmp_path, cli, run):
         assert (result.code, message in result.err) == (2, True), result.err
     assert cli("ensemble", a, "--out", a).code == 2
     assert not (tmp_path / "out.json").exists()
+
+
+@pytest.mark.parametrize("spelling", [" caf\u00e9 ", "cafe\u0301"])
+def test_two_spellings_of_a_class_in_one_file_are_one_class(tmp_path, spelling):
+    a = records(tmp_path, "a.json", ((1, "x.jpg"), (0, spelling), 0.8), ((2, "y.jpg"), (0, "caf\u00e9"), 0.4))
+    b = records(tmp_path, "b.json", ((1, "x.jpg"), (0, "caf\u00e9"), 0.2))
+    assert listed(ensemble([a, b])) == [("x.jpg", "caf\u00e9", 0.5), ("y.jpg", "caf\u00e9", 0.2)]

@@ -179,4 +179,4 @@ def _class_aps(given: Validation) -> tuple[str | None, Mapping[str, float]]:
         raise InputError(
             f"{given} holds no AP for each class, from 0 to 1. Give a run, or what `evaluate --json` prints."
         )
-    return str(document.get("protocol", "")) or None, aps
+    return str(document.get("protocol") or "") or None, aps

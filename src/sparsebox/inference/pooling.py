@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from sparsebox.console import log
 from sparsebox.data import Classes, Dataset, Detections, Images
+from sparsebox.data.classes import clean_name
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.data.names import unique_names
 from sparsebox.data.sizes import with_sizes
@@ -137,18 +138,16 @@ def _common_classes(voices: Mapping[str, Detections], classes: Classes) -> tuple
                 "name. Give the dataset with --data, or the model's class list with --model-names."
             )
         named |= own.class_names is not None
-        added = [str((own.class_names or own.class_ids)[at]) for at in new]
-        # An id that another class has taken would mean that class to a tool which reads ids alone.
-        ids = (
-            *classes.ids,
-            *(
-                word if own.class_ids[at] in classes.ids else own.class_ids[at]
-                for at, word in zip(new, added, strict=True)
-            ),
-        )
-        labels[name][new] = len(classes) + np.arange(len(new))
-        parents = classes.parents and (*classes.parents, *[()] * len(new))
-        classes = Classes(unique_names([*classes.names, *added], ids), ids, parents)
+        added: dict[tuple[str, int | str], int] = {}  # Two spellings of a name in one file are one class.
+        for at in new:
+            word, id = clean_name(str((own.class_names or own.class_ids)[at])), own.class_ids[at]
+            id = clean_name(id) if isinstance(id, str) else id
+            # An id that another class has taken would mean that class to a tool which reads ids alone.
+            id = word if id in classes.ids else id
+            labels[name][at] = added.setdefault((word, id), len(classes) + len(added))
+        ids = (*classes.ids, *(id for _, id in added))
+        parents = classes.parents and (*classes.parents, *[()] * len(added))
+        classes = Classes(unique_names([*classes.names, *(word for word, _ in added)], ids), ids, parents)
     for names in classes.lookalikes():
         log.warning(f"The classes {listing(map(repr, names))} stay apart. To join them, spell them alike.")
     return classes, labels, named
