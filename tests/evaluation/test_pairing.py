@@ -237,3 +237,15 @@ def test_nothing_to_find_gives_no_score():
 def test_listed_images_without_detections_choose_the_split():
     found = replace(found_of([(0, "cat", A, 0.9)]), image_ids=pa.array([0, 1, 2, 3]))
     assert evaluate(with_splits(), found).split == "trainval"
+
+
+@pytest.mark.parametrize(("more", "size"), [({}, "APs"), ({"area": 100**2}, "APl")])
+def test_a_box_without_area_or_iscrowd_is_scored_by_its_own_area(tmp_path, more, size):
+    box = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 10]}
+    truth = {
+        "images": [{"id": 1, "file_name": "a.jpg"}],
+        "categories": [{"id": 1, "name": "a"}],
+        "annotations": [{"id": 1, **box, **more}],
+    }
+    summary = evaluate(*saved(tmp_path, truth, [{**box, "score": 0.9}])).summary
+    assert [name for name in ("APs", "APm", "APl") if summary[name] == 1] == [size]

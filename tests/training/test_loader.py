@@ -1,3 +1,5 @@
+import gc
+import sys
 from collections import Counter
 from dataclasses import replace
 
@@ -120,3 +122,35 @@ def test_a_plain_data_loader_takes_the_dataset(scenes):
     examples = next(iter(torch.utils.data.DataLoader(DetectionDataset(scenes, "test"), 4, collate_fn=list)))
     assert [example.image.shape for example in examples] == [(3, 384, 480)] * 4
     assert examples[0].boxes.tolist() == scenes.split("test").boxes_of(0).xyxy.tolist()
+
+
+def test_turned_grey_and_cmyk_images_share_a_batch_with_their_boxes_in_place(tmp_path):
+    dataset = bright_boxes(tmp_path, Boxes(range(4), [0] * 4, [[8, 16, 24, 48]] * 4), [(96, 32)] * 4)
+    for image, (mode, orientation, turn) in enumerate([("L", 1, 0), ("CMYK", 1, 0), ("RGB", 6, 90), ("RGB", 3, 180)]):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        with Image.open(dataset.path(image)) as upright:
+            stored = upright.convert(mode).rotate(turn, expand=True)
+        stored.save(dataset.path(image), "JPEG", quality=95, exif=exif)
+    (batch,) = DetectionLoader(DetectionDataset(dataset), 4, short_edge=(32, 32), flip=False)
+    expected = torch.zeros(4, 3, 96, 32, dtype=torch.bool)
+    expected[..., 16:48, 8:24] = True
+    assert (batch.images > 127).equal(expected) and batch.targets.boxes[:, 0].tolist() == [[8, 16, 24, 48]] * 4
+
+
+def test_annotations_hold_no_python_object_for_each_box(tmp_path):
+    """A forked worker copies the page of every Python object that it reads, and shares flat arrays."""
+    few = bright_boxes(tmp_path, Boxes([0], [0], [[0, 0, 9, 9]]), [(32, 32)])
+
+    def objects_held(boxes):
+        data = replace(few, boxes=few.boxes[np.zeros(boxes, int)])
+        gc.collect()
+        before = sys.getallocatedblocks()
+        loader = DetectionLoader(DetectionDataset(data), short_edge=(32, 32))
+        assert [batch.targets.labels.numel() for batch in loader] == [boxes]
+        assert all(column.dtype != object for column in vars(data.boxes).values())
+        gc.collect()
+        return sys.getallocatedblocks() - before
+
+    objects_held(1)  # lets the libraries fill their caches
+    assert objects_held(100_000) < 1000
