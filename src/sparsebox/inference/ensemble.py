@@ -107,7 +107,7 @@ def ensemble(
     result = replace(lists, boxes=found)
     if out is not None:
         write_detections(result, out, format)
-        log.info(f"Wrote {len(result):,} detections, from {sum(map(len, boxes)):,} of {len(boxes)} models, to {out}")
+        log.info(f"Joined {sum(map(len, boxes)):,} detections into {len(result):,}, and wrote {out}")
     return result
 
 
