@@ -106,7 +106,11 @@ def test_runs_side_by_side_equal_runs_in_turn(scenes, tmp_path, cli):
     file = grid(tmp_path, data="data", methods=methods, classes=["car", "wheel"], score_on="test")
     apart = cli("compare", file, "--out", tmp_path / "apart", "--devices", "cpu", "--jobs", 2, "--json")
     assert apart.code == 0, apart.err
-    assert "recovered" in cli("compare", file, "--out", tmp_path / "together").out
+    again = cli("compare", file, "--out", tmp_path / "together")
+    assert "AP gain" in again.out and "ecovered" not in again.out
+    assert (
+        f"The report is {tmp_path / 'together/grid.html'}" in again.err and (tmp_path / "together/grid.html").is_file()
+    )
     for row in json.loads(apart.out)["rows"]:
         assert list(row["classes"]) == ["car", "wheel"]
         first, second = (

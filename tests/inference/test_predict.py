@@ -116,6 +116,16 @@ def test_the_commands_agree_with_validation(run, scenes, tmp_path, cli):
     assert again.code == 2 and "never overwrites" in again.err
 
 
+def test_a_model_file_needs_neither_thresholds_nor_every_field_of_the_architecture(run, model, scenes, tmp_path):
+    with safe_open(run / "model.safetensors", "pt") as file:
+        about = json.loads(file.metadata()["sparsebox"])
+    del about["thresholds"], about["architecture"]["context"]
+    save_file(load_file(run / "model.safetensors"), tmp_path / "bare", {"sparsebox": json.dumps(about)})
+    bare = load_model(tmp_path / "bare", precision="float32")
+    assert set(bare.thresholds.values()) == {0.5}
+    np.testing.assert_array_equal(bare(scenes.path(0)).boxes, model(scenes.path(0)).boxes)
+
+
 def test_files_that_are_no_model_of_ours_are_refused(run, tmp_path):
     tensors = load_file(run / "model.safetensors")
     with safe_open(run / "model.safetensors", "pt") as file:

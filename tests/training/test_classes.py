@@ -49,6 +49,7 @@ def test_a_class_is_added_and_the_old_ones_are_unknown_not_absent(tyres, scenes,
     result = cli("train", tmp_path / "tyres", "--from", run, "--out", tmp_path / "new", *flags)
     assert result.code == 0
     assert "New: tyre" in result.err
+    assert f"The report is {tmp_path / 'new/report.html'}" in result.err and (tmp_path / "new/report.html").is_file()
     assert "the earlier model teaches them" in result.err
     model = load_model(tmp_path / "new")
     assert model.class_names == (*scenes.classes.names, "tyre")

@@ -97,4 +97,9 @@ def _provenance(cell: Cell) -> dict[str, Any]:
     if cell.settings is None:
         return files
     settings, record = asdict(run.saved_settings()), json.loads(read_text(run.record))
-    return files | {"settings": settings, "versions": record["versions"], "data": record["data"]}
+    return files | {
+        "settings": settings,
+        "versions": record["versions"],
+        "machine": record.get("machine"),
+        "data": record["data"],
+    }

@@ -141,6 +141,7 @@ class Detector(nn.Module):
         outputs = self.proposer.at(patches, anchors.chosen % self.proposer.shapes)
         logits, deltas = self.head(bins)
         scores, negative = logits.detach().sigmoid(), ~positive & rois.valid[..., None]
+        negative = negative if lesson is None else negative & ~lesson.taught  # which no rule is counted as ignoring
         weights, counts = torch.ones_like(scores), {"all": rois.valid.sum() * positive.shape[2]}
         for name, rule in rules.items():
             weight = rule(rois.boxes, targets, scores)

@@ -14,7 +14,8 @@ def tables(results: dict[str, Any]) -> list[Table]:
     """Return the table of methods, and one of the reported classes for each alpha. Headers come first."""
     score, rows = results["score"], results["rows"]
     figures = ["AP", "AP50", f"AP50 above {score}", "precision", "recall"]
-    found = [[["method", "alpha", "seeds", *figures, "AP gain", "recall gain", "recovered"], *map(_line, rows)]]
+    main = [["method", "alpha", "seeds", *figures, "AP gain", "recall gain", "recovered"], *map(_line, rows)]
+    found = [main if _recovers(results) else [line[:-1] for line in main]]
     if results["classes"]:
         for alpha in dict.fromkeys(row["alpha"] for row in rows):
             own = [row for row in rows if row["alpha"] == alpha]
@@ -29,9 +30,12 @@ def caption(results: dict[str, Any]) -> str:
     return (
         f"Percent, under the {results['protocol']} protocol, for {classes} in {results['truth']['images']:,} images: "
         f"the mean and standard deviation over seeds. Precision and recall count scores above {results['score']}. "
-        f"Gains are over {results['against']}, with paired 95% intervals from resampling the images. Recovered is the "
-        "share of the baseline's lost AP that a method wins back."
-    )
+        f"Gains are over {results['against']}, with paired 95% intervals from resampling the images."
+    ) + " Recovered is the share of the baseline's lost AP that a method wins back." * _recovers(results)
+
+
+def _recovers(results: dict[str, Any]) -> bool:
+    return any(row["recovered"] is not None for row in results["rows"])
 
 
 def markdown(results: dict[str, Any]) -> str:
