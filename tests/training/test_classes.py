@@ -108,7 +108,7 @@ def test_the_mentor_teaches_only_unverified_classes_and_adds_boxes_of_no_class(t
 def test_the_memory_loss_by_hand():
     logits, remembered = torch.tensor([[[0.0, 5.0]]]), torch.tensor([[[np.log(3.0), -5.0]]], dtype=torch.float32)
     loss = memory_loss(logits, remembered, torch.tensor([[[True, False]]]), torch.tensor([[True]]))
-    assert loss == pytest.approx(0.75 * np.log(1.5) + 0.25 * np.log(0.5) + 0.25 * np.log(3) ** 2)
+    assert loss == pytest.approx(0.75 * np.log(1.5) + 0.25 * np.log(0.5) + 0.05 * np.log(3) ** 2)
 
 
 def test_validation_reports_old_and_new_classes_apart(scenes, tmp_path):

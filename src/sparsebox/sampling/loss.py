@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-DRIFT_WEIGHT = 0.25
+DRIFT_WEIGHT = 0.05  # more holds the old classes a little better, and keeps new ones from being learnt
 
 
 def sigmoid_loss(logits: Tensor, positive: Tensor, sampled: Tensor, weights: Tensor | float = 1.0) -> Tensor:
