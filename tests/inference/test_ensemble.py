@@ -11,6 +11,7 @@ from sparsebox import Detections, InputError, ensemble, evaluate, read_detection
 from sparsebox.data.convert import save
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.found import named
+from sparsebox.inference.fusion import best_first
 
 BOX = [10, 10, 20, 20]
 
@@ -208,3 +209,11 @@ def test_two_spellings_of_a_class_in_one_file_are_one_class(tmp_path, spelling):
     a = records(tmp_path, "a.json", ((1, "x.jpg"), (0, spelling), 0.8), ((2, "y.jpg"), (0, "caf\u00e9"), 0.4))
     b = records(tmp_path, "b.json", ((1, "x.jpg"), (0, "caf\u00e9"), 0.2))
     assert listed(ensemble([a, b])) == [("x.jpg", "caf\u00e9", 0.5), ("y.jpg", "caf\u00e9", 0.2)]
+
+
+def test_best_first_equals_a_stable_sort():
+    random = np.random.default_rng(0)
+    score = np.r_[random.random(3000, np.float32), random.integers(3, size=2000) / 2, 1e-30, -0.0]
+    rows = np.arange(len(score))
+    found = ScoredBoxes(random.integers(9, size=len(rows)), rows, np.zeros((len(rows), 4)), score)
+    assert best_first(found).label.tolist() == np.lexsort((-score, found.image)).tolist()

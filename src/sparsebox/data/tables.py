@@ -83,6 +83,8 @@ class Table:
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         def pick(values: Any) -> Any:
+            if isinstance(values, np.ndarray) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+                return values.take(rows, 0)  # several times quicker than indexing, for corners
             if isinstance(values, np.ndarray) or isinstance(rows, slice):
                 return values[rows]
             return values.filter(rows) if rows.dtype == bool else values.take(rows)

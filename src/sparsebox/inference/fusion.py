@@ -34,8 +34,10 @@ def fuse(
     xyxy, score, voice, kept = found.xyxy.take(order, 0), score[order], voice[order], np.zeros(len(order), bool)
     options = len(voices), METHODS[method] if iou is None else float(iou), method == "wbf"
     in_parallel(lambda run: _fuse(xyxy, score, voice, kept, starts[run[0] : run[1] + 1], *options), blocks(starts))
-    rows = order[kept]
-    return best_first(ScoredBoxes(found.image[rows], found.label[rows], xyxy[kept], score[kept].clip(max=1)))
+    objects = np.flatnonzero(kept)
+    objects = objects[_grouped(found.image[order[objects]], score[objects])]
+    rows = order[objects]
+    return ScoredBoxes(found.image[rows], found.label[rows], xyxy.take(objects, 0), score[objects].clip(max=1))
 
 
 def best_first(found: ScoredBoxes, most: int | None = None) -> ScoredBoxes:
@@ -45,15 +47,15 @@ def best_first(found: ScoredBoxes, most: int | None = None) -> ScoredBoxes:
 
 
 def _grouped(group: np.ndarray, score: np.ndarray) -> np.ndarray:
-    """Return the order by group, then by falling score, then by row. Short sorts are quicker than one long one."""
-    order = np.argsort(group, kind="stable")
-    edges = np.unique(np.append(np.searchsorted(group, group[order[::2048]], sorter=order), len(order)))
+    """Return the order by group, then by falling score, then by row.
 
-    def sort(rows: np.ndarray) -> None:
-        rows[:] = rows[np.lexsort((-score[rows], group[rows]))]
-
-    in_parallel(sort, np.split(order, edges[1:-1]))
-    return order
+    NumPy sorts plain integers far faster than it finds a stable order, so each key carries its row in its low bits.
+    A score gives up as many of its 52: below 500 million rows, it keeps those of a float32.
+    """
+    rows, bits = np.arange(len(score)), len(score).bit_length()
+    mask = (1 << bits) - 1
+    by_score = np.sort(~np.abs(score).view(np.int64) & ~mask | rows) & mask
+    return by_score.take(np.sort(group.take(by_score).astype(np.int64) << bits | rows) & mask)
 
 
 @kernel

@@ -56,7 +56,7 @@ def _line(row: dict[str, Any]) -> list[str]:
 
 
 def _gain(interval: dict[str, float | None]) -> str:
-    return "{} ({} to {})".format(*("?" if value is None else f"{100 * value:+.1f}" for value in interval.values()))
+    return "{} ({} to {})".format(*("?" if value is None else f"{100 * value:+z.1f}" for value in interval.values()))
 
 
 def _percent(value: float) -> str:
