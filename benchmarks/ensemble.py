@@ -69,8 +69,9 @@ def cases(images, folder):
         (folder / "ours.json").unlink()
 
     for method, peer in PEERS.items():
+        repeat = 3 if method == "nms" else 1  # the peer's fusion is slow enough to time once
         ensemble(found, method=method), peer(*each[0])  # both compile on first use
-        times = best_times(partial(ensemble, found, method=method), lambda: [peer(*own) for own in each], repeat=1)  # noqa: B023
+        times = best_times(partial(ensemble, found, method=method), lambda: [peer(*own) for own in each], repeat=repeat)  # noqa: B023
         yield row(f"{method} in memory, {images:,} images", *times, "ensemble-boxes")
     times = best_times(from_files, partial(peer_from_files, files, folder / "peer.json", "wbf"), repeat=1)
     yield row(f"wbf from files, {images:,} images", *times, "ensemble-boxes")
