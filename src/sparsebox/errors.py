@@ -1,6 +1,7 @@
 """The exceptions that users see, and help with wording them."""
 
 import difflib
+import math
 from collections.abc import Iterable
 from typing import SupportsInt
 
@@ -28,6 +29,11 @@ def counted(count: SupportsInt, noun: str) -> str:
     """Write a count with its noun: 1 box, 1,200 boxes."""
     ending = "" if int(count) == 1 else "es" if noun.endswith(("s", "x")) else "s"
     return f"{int(count):,} {noun}{ending}"
+
+
+def percent(fraction: float | None, sign: str = "", missing: str = "-") -> str:
+    """Return a fraction in per cent, to one decimal, or `missing` for None and NaN. `sign` is a format's, as `+`."""
+    return missing if fraction is None or math.isnan(fraction) else f"{100 * fraction:{sign}.1f}"
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> str:

@@ -5,17 +5,17 @@ from typing import Annotated
 
 import typer
 
+from sparsebox.cli.models import MaxDetections, Run
+
 app = typer.Typer()
 
 
 @app.command()
 def export(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder, or its model.safetensors.")],
+    run: Run,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A new ONNX file.")],
     min_score: Annotated[float, typer.Option(metavar="S", help="Leave out weaker detections.")] = 0.001,
-    max_detections: Annotated[
-        int | None, typer.Option(metavar="N", help="The most for one image. Default: the model's, at least 100.")
-    ] = None,
+    max_detections: MaxDetections = None,
 ) -> None:
     """Write a model as ONNX. The file holds the resizing, NMS and the class names too.
 

@@ -11,6 +11,10 @@ from sparsebox.typed import spelled
 
 app = typer.Typer()
 
+Run = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder, or its model.safetensors.")]
+MaxDetections = Annotated[
+    int | None, typer.Option(metavar="N", help="The most for one image. Default: the model's, at least 100.")
+]
 Device = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="cpu, cuda or cuda:N. Default: a GPU if there is one.", show_default=False),
@@ -116,7 +120,7 @@ def train(
 @app.command()
 @reads_data
 def predict(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder, or its model.safetensors.")],
+    run: Run,
     data: Annotated[list[Path], typer.Argument(metavar="DATA_OR_IMAGES", help="A dataset, or images and folders.")],
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A new file; .json is COCO results. With --to, a new folder.")
@@ -142,9 +146,7 @@ def predict(
         str | None, typer.Option(metavar="A,B", help="Look at these multiples of the usual size.")
     ] = None,
     ancestors: Ancestors = None,
-    max_detections: Annotated[
-        int | None, typer.Option(metavar="N", help="The most for one image. Default: the model's, at least 100.")
-    ] = None,
+    max_detections: MaxDetections = None,
     device: Device = "auto",
     devices: Devices = 1,
     precision: Precision = "auto",

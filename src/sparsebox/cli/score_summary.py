@@ -4,7 +4,7 @@ from typing import Any
 
 from sparsebox.cli.options import print_table
 from sparsebox.console import printable
-from sparsebox.errors import listing
+from sparsebox.errors import listing, percent
 
 
 def print_scores(document: dict[str, Any], precision: float | None = None) -> None:
@@ -15,13 +15,13 @@ def print_scores(document: dict[str, Any], precision: float | None = None) -> No
     facts += [] if document["min_score"] is None else [f"scores above {document['min_score']:g}"]
     print(", ".join(facts) + ": {images:,} images, {boxes:,} boxes, {detections:,} detections\n".format(**document))
 
-    columns: dict[str, tuple[str, Any]] = {"class": ("class", str), "boxes": ("boxes", int), "ap": ("AP", _percent)}
-    columns |= {"ap50": ("AP50", _percent)} if document["iou"] != [0.5] else {}
-    columns |= {"precision": (f"precision@{score:g}", _percent), "recall": (f"recall@{score:g}", _percent)}
-    columns |= {"best_f1": ("best F1", _percent), "best_f1_score": ("at score", _threshold)}
+    columns: dict[str, tuple[str, Any]] = {"class": ("class", str), "boxes": ("boxes", int), "ap": ("AP", percent)}
+    columns |= {"ap50": ("AP50", percent)} if document["iou"] != [0.5] else {}
+    columns |= {"precision": (f"precision@{score:g}", percent), "recall": (f"recall@{score:g}", percent)}
+    columns |= {"best_f1": ("best F1", percent), "best_f1_score": ("at score", _threshold)}
     if precision is not None:
         columns |= {"precise_score": (f"score for precision {precision:g}", _threshold)}
-        columns |= {"precise_recall": ("its recall", _percent)}
+        columns |= {"precise_recall": ("its recall", percent)}
     columns |= {"left_out": ("left out", int)} if any(row["left_out"] for row in document["table"]) else {}
     rows = [[show(row[key]) for key, (_, show) in columns.items()] for row in document["table"]]
     print_table([title for title, _ in columns.values()], rows)
@@ -34,7 +34,7 @@ def print_scores(document: dict[str, Any], precision: float | None = None) -> No
         print(f"{printable(name)}: {_means(group, group.get('interval'), score)}")
         if "difference" in group:
             print(f"  minus the other detections: {_means(group, group['difference'], score, '+')}")
-    rest = [f"{key} {_percent(value)}" for key, value in list(document["summary"].items())[2:]]
+    rest = [f"{key} {percent(value)}" for key, value in list(document["summary"].items())[2:]]
     if rest:
         print("  ".join(rest))
     if document["left_out"]:
@@ -49,15 +49,11 @@ def print_scores(document: dict[str, Any], precision: float | None = None) -> No
         header = [f"{title} of {name}" for name in groups for title in ("mAP", "AP50")]
         points = zip(*(group["sweep"] for group in groups.values()), strict=True)
         rows = [
-            [f"{at[0]['score']:.2f}", *(_percent(one[key]) for one in at for key in ("map", "ap50"))] for at in points
+            [f"{at[0]['score']:.2f}", *(percent(one[key]) for one in at for key in ("map", "ap50"))] for at in points
         ]
         print_table(["above score", *header], rows)
     if "errors" in document:
         _print_errors(document["errors"], score)
-
-
-def _percent(fraction: float | None, sign: str = "") -> str:
-    return "-" if fraction is None else f"{100 * fraction:{sign}.1f}"
 
 
 def _threshold(score: float | None) -> str:
@@ -66,10 +62,10 @@ def _threshold(score: float | None) -> str:
 
 def _means(group: dict[str, Any], intervals: dict[str, Any] | None, score: float, sign: str = "") -> str:
     if intervals is None:
-        return f"mAP {_percent(group['map'])}, AP50 {_percent(group['ap50'])}"
+        return f"mAP {percent(group['map'])}, AP50 {percent(group['ap50'])}"
     parts = []
     for key, title in (("map", "mAP"), ("ap50", "AP50"), ("recall", f"recall@{score:g}")):
-        value, low, high = (_percent(number, sign) for number in intervals[key].values())
+        value, low, high = (percent(number, sign) for number in intervals[key].values())
         parts.append(f"{title} {value} ({low} to {high})")
     return ", ".join(parts) + ", with 95% intervals"
 

@@ -77,10 +77,13 @@ class Classes:
         index = np.flatnonzero(kept).tolist()
         columns: tuple[Any, ...] = self.names, self.ids, self.frequency
         names, ids, frequency = (tuple(column[k] for k in index if column) for column in columns)
-        above = self.ancestors[np.ix_(index, index)]
-        nearest = (np.flatnonzero(row & ~above[row].any(0)) for row in above)
-        parents = tuple(tuple(row.tolist()) for row in nearest) if above.any() else ()
+        above = self.nearest(self.ancestors[index] & kept)[:, index]
+        parents = tuple(tuple(np.flatnonzero(row).tolist()) for row in above) if above.any() else ()
         return Classes(names, ids, parents, frequency)
+
+    def nearest(self, marked: np.ndarray) -> np.ndarray:
+        """Return `(N, K)` booleans without the classes that lie above another of their row, which implies them."""
+        return np.array([row & ~self.ancestors[row].any(0) for row in marked], bool).reshape(marked.shape)
 
     def implied_by(self, labels: np.ndarray) -> np.ndarray:
         """Return `(K,)` booleans: the classes that an index or a mask chooses, and their ancestors."""

@@ -1,5 +1,6 @@
-"""Detections in a dataset's own terms, for uses other than scoring."""
+"""Detections in a dataset's own terms, for uses other than scoring, and a run's own scores."""
 
+from pathlib import Path
 from typing import Any
 
 from sparsebox.data import Dataset, Detections
@@ -7,6 +8,7 @@ from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.run import evaluate, pair
 from sparsebox.evaluation.scores import Scores
 from sparsebox.files import PathLike
+from sparsebox.run_files import VALIDATION_DETECTIONS, VALIDATION_LABELS
 
 
 def matched(dataset: Dataset, detections: Detections | PathLike, iou: float = 0.5, **options: Any) -> Scores:
@@ -20,6 +22,14 @@ def aligned(dataset: Dataset, detections: Detections | PathLike, **options: Any)
     if paired.check:
         paired.scores()  # only matching can show that ids are wrong
     return paired.found[paired.found.label >= 0]
+
+
+def validation_scores(run: Path, found: Detections | None = None, **options: Any) -> Scores | None:
+    """Score a run's stored validation, if it has one. `found` spares reading its detections."""
+    truth, file = run / VALIDATION_LABELS, run / VALIDATION_DETECTIONS
+    if not truth.is_dir() or (found is None and not file.is_file()):
+        return None
+    return evaluate(truth, file if found is None else found, trust_ids=True, **options)
 
 
 def named(found: ScoredBoxes, dataset: Dataset) -> Detections:

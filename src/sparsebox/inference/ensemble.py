@@ -17,13 +17,14 @@ from sparsebox.data.detections import check_numbers
 from sparsebox.data.load import Reading
 from sparsebox.data.reading.class_files import read_json
 from sparsebox.errors import InputError, listing
-from sparsebox.evaluation import Scores, evaluate
+from sparsebox.evaluation import Scores
+from sparsebox.evaluation.found import validation_scores
 from sparsebox.files import PathLike
 from sparsebox.inference.ancestors import hierarchy_of, with_ancestors
 from sparsebox.inference.fusion import best_first, fuse
 from sparsebox.inference.inputs import Inputs, images_of
 from sparsebox.inference.pooling import pool
-from sparsebox.run_files import VALIDATION_DETECTIONS, VALIDATION_LABELS, is_run, run_folder
+from sparsebox.run_files import is_run, run_folder
 from sparsebox.typed import Typed, within
 
 # A model's weight for a class is its AP over the best model's, to this power: 0.66 at nine tenths, 0.06 at a half.
@@ -167,10 +168,9 @@ def _class_aps(given: Validation) -> tuple[str | None, Mapping[str, float]]:
     if isinstance(given, Mapping):
         return None, given
     if not isinstance(given, Scores) and is_run(Path(given)):
-        folder = run_folder(Path(given))
-        if not (folder / VALIDATION_DETECTIONS).exists():
+        if (stored := validation_scores(run_folder(Path(given)), split="all")) is None:
             raise InputError(f"{given} was not validated. Give the output of `sparsebox evaluate --json` for it.")
-        given = evaluate(folder / VALIDATION_LABELS, folder / VALIDATION_DETECTIONS, split="all", trust_ids=True)
+        given = stored
     if isinstance(given, Scores):
         return given.protocol, given.classes
     document = read_json(Path(given))

@@ -141,15 +141,14 @@ class Detector(nn.Module):
         outputs = self.proposer.at(patches, anchors.chosen % self.proposer.shapes)
         logits, deltas = self.head(bins)
         scores, negative = logits.detach().sigmoid(), ~positive & rois.valid[..., None]
-        negative = negative if lesson is None else negative & ~lesson.taught  # which no rule is counted as ignoring
         weights, counts = torch.ones_like(scores), {"all": rois.valid.sum() * positive.shape[2]}
+        memory = {}
+        if lesson is not None:  # Its terms leave the class loss, and no rule is counted as ignoring them.
+            weights, negative = weights * ~lesson.taught, negative & ~lesson.taught
+            memory["memory"] = memory_loss(logits, lesson.logits, lesson.taught & ~positive, rois.valid)
         for name, rule in rules.items():
             weight = rule(rois.boxes, targets, scores)
             weights, counts[name] = weights * weight, (negative * (1 - weight)).sum()
-        memory = {}
-        if lesson is not None:
-            weights = weights * ~lesson.taught
-            memory["memory"] = memory_loss(logits, lesson.logits, lesson.taught & ~positive, rois.valid)
         anchor_deltas = encode(anchors.boxes, anchors.matched)
         return {
             "objectness": sigmoid_loss(outputs[..., :1], anchors.foreground[..., None], anchors.valid),

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from sparsebox.console import printable
+from sparsebox.errors import percent
 
 METRICS = ("map", "ap50", "confident_ap50", "precision", "recall")
 
@@ -19,7 +20,7 @@ def tables(results: dict[str, Any]) -> list[Table]:
     if results["classes"]:
         for alpha in dict.fromkeys(row["alpha"] for row in rows):
             own = [row for row in rows if row["alpha"] == alpha]
-            lines = [[name, *(_percent(row["classes"][name]["ap50"]) for row in own)] for name in own[0]["classes"]]
+            lines = [[name, *(percent(row["classes"][name]["ap50"]) for row in own)] for name in own[0]["classes"]]
             found.append([[f"AP50 at alpha {alpha:g}", *(row["method"] for row in own)], *lines])
     return found
 
@@ -49,18 +50,14 @@ def markdown(results: dict[str, Any]) -> str:
 
 
 def _line(row: dict[str, Any]) -> list[str]:
-    means = [" ± ".join(_percent(value) for value in row[metric].values() if value is not None) for metric in METRICS]
+    means = [" ± ".join(percent(value) for value in row[metric].values() if value is not None) for metric in METRICS]
     gains = [_gain(row["difference"][metric]) if row["difference"] else "" for metric in ("map", "recall")]
     recovered = "" if row["recovered"] is None else f"{row['recovered']:.0%}"
     return [row["method"], f"{row['alpha']:g}", str(len(row["runs"])), *means, *gains, recovered]
 
 
 def _gain(interval: dict[str, float | None]) -> str:
-    return "{} ({} to {})".format(*("?" if value is None else f"{100 * value:+z.1f}" for value in interval.values()))
-
-
-def _percent(value: float) -> str:
-    return f"{100 * value:.1f}"
+    return "{} ({} to {})".format(*(percent(value, "+z", "?") for value in interval.values()))
 
 
 def _escaped(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from sparsebox import __version__
+from sparsebox.errors import percent
 from sparsebox.files import free_name, new_file
 
 
@@ -39,14 +40,10 @@ def _environment() -> jinja2.Environment:
 
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     pages.globals |= {"inline": inline, "version": __version__}
-    pages.filters |= {"digest": _digest, "percent": _percent, "thousands": "{:,}".format}
+    pages.filters |= {"digest": _digest, "percent": partial(percent, missing="\N{EN DASH}"), "thousands": "{:,}".format}
     return pages
 
 
 def _digest(script: str) -> str:
     """Return the hash by which a content security policy admits one script and no other."""
     return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-
-
-def _percent(fraction: float | None, sign: str = "") -> str:
-    return "\N{EN DASH}" if fraction is None or fraction != fraction else f"{100 * fraction:{sign}.1f}"

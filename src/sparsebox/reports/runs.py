@@ -6,12 +6,12 @@ from typing import Any
 
 from sparsebox.console import quiet
 from sparsebox.data import Detections
-from sparsebox.evaluation import evaluate
+from sparsebox.evaluation.found import validation_scores
 from sparsebox.reports.compose import View, compose
 from sparsebox.reports.history import read_history
 from sparsebox.reports.pages import save_page
 from sparsebox.reports.sheet import Entry
-from sparsebox.run_files import REPORT, VALIDATION_DETECTIONS, VALIDATION_LABELS
+from sparsebox.run_files import REPORT
 
 
 def run_report(
@@ -32,9 +32,6 @@ def run_report(
 
 def run_entry(name: str, folder: Path, scoring: Mapping[str, Any], found: Detections | None = None) -> Entry:
     """Return a run's training, and its scores if it has validated its finished model."""
-    history, truth, detections = read_history(folder), folder / VALIDATION_LABELS, folder / VALIDATION_DETECTIONS
-    if not truth.is_dir() or (found is None and not detections.is_file()):
-        return Entry(name, history=history)
+    history = read_history(folder)
     with quiet():  # the page says what was skipped
-        scores = evaluate(truth, detections if found is None else found, **{**scoring, "trust_ids": True})
-    return Entry(name, scores, history)
+        return Entry(name, validation_scores(folder, found, **scoring), history)

@@ -38,8 +38,7 @@ def with_chosen_classes(dataset: Dataset, settings: Settings) -> Dataset:
 
 def restricted(dataset: Dataset, kept: np.ndarray) -> Dataset:
     """Return a dataset with the classes that `(K,)` booleans mark. A box of another class passes to its ancestors."""
-    above = dataset.classes.implied & kept
-    heirs = above & (above.astype(np.float32) @ dataset.classes.ancestors == 0)  # the nearest; they imply the rest
+    heirs = dataset.classes.nearest(dataset.classes.implied & kept)
     return only(replace(expand_labels(dataset), boxes=copies(dataset.boxes, heirs)), kept)
 
 

@@ -167,6 +167,8 @@ def _repeat_factors(dataset: Dataset, threshold: float) -> np.ndarray:
 
 def _balanced(weights: np.ndarray, dataset: Dataset, share: float) -> np.ndarray:
     """Deal out a share of the images' weights equally to the classes, and from each equally to its images."""
+    if not share:
+        return weights
     image, label = dataset.boxed_pairs(dataset.boxes)
     dealt = np.bincount(image, 1 / np.bincount(label)[label], len(dataset))
     return (1 - share) * weights + share * weights.sum() * dealt / max(dealt.sum(), 1)

@@ -124,14 +124,16 @@ def _detect(learner: Learner, dataset: Dataset, min_score: float = MIN_SCORE) ->
     return detections
 
 
-def _scores(validation: Dataset, found: Detections) -> Scores:
+def _logged_scores(validation: Dataset, found: Detections, journal: Journal, old: About | None) -> Scores:
     with quiet():  # The classes that one side lacks were named once, at the start.
-        return evaluate(validation, found)
+        scores = evaluate(validation, found)
+    journal.validated(scores, old.classes.positions if old else ())
+    return scores
 
 
 def _validate(learner: Learner, validation: Dataset, journal: Journal, old: About | None) -> None:
     found = _detect(learner, validation)
-    group.first(lambda: journal.validated(_scores(validation, found), old.classes.positions if old else ()))
+    group.first(lambda: _logged_scores(validation, found, journal, old).map)  # not all the matches, to every process
 
 
 def _finish(
@@ -146,9 +148,7 @@ def _finish(
     names = learner.detector.classes.positions
     thresholds = dict(old.thresholds) if old else {}
     if validation is not None and found is not None:
-        scores = _scores(validation, found)
-        journal.validated(scores, old.classes.positions if old else ())
-        thresholds = best_thresholds(scores, thresholds)
+        thresholds = best_thresholds(_logged_scores(validation, found, journal, old), thresholds)
         run.keep_validation(validation, found)
     run.finish(learner.detector, {name: score for name, score in thresholds.items() if name in names})
     log.info(f"{journal.summary()} The model is {run.model}")

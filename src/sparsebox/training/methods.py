@@ -115,7 +115,8 @@ def _explain(dataset: Dataset, rules: Mapping[str, Rule], sparse: list[str], set
     if not (gaps := dataset.gaps()).any():
         log.info("  Every class is verified in every image. If the labels have gaps, say so with --incomplete.")
         return
-    untaught = left_out(dataset, rules).max(0) & gaps & _boxed(dataset) & ~known_before(dataset.classes, settings)
+    learnable = gaps & _boxed(dataset)
+    untaught = left_out(dataset, rules).max(0) & learnable & ~known_before(dataset.classes, settings)
     if names := listing(_names(dataset, untaught), 5):
         log.info(f"  Some images were never checked for {names}. There, these classes give no loss.")
     if sparse:
@@ -124,7 +125,7 @@ def _explain(dataset: Dataset, rules: Mapping[str, Rule], sparse: list[str], set
         log.info("  The images that have their boxes are shown more often.")
     if "propensity" in rules:
         log.info("  An unboxed region counts less as background, the more it looks like one of them.")
-    if settings.auto_boxes and has_learnable_gaps(dataset):
+    if settings.auto_boxes and learnable.any():
         log.info("  Twice on the way, the model's surest finds of unlabelled objects join the labels.")
 
 
