@@ -7,7 +7,7 @@ import pytest
 import yaml
 from safetensors.torch import load_file
 
-from sparsebox import InputError, TrainingError, compare, evaluate, sparsify
+from sparsebox import InputError, TrainingError, compare, evaluate, report, sparsify
 from sparsebox.data import Classes
 from sparsebox.data.convert import save
 from sparsebox.data.detections import ScoredBoxes
@@ -161,6 +161,7 @@ def test_table_9_fuses_the_runs_of_table_8_and_experts(scenes, tmp_path):
         and weighted["difference"]["map"].keys() == equal["difference"]["map"].keys()
     )
     assert compare("table9", tmp_path, **options) == table9
+    assert report(tmp_path / "table9.json") == tmp_path / "table9.html"  # the very page that `compare` wrote
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def stored_report(path: Path, out: Path | None, images: PathLike | None) -> Path
     results = read_json(file)
     try:
         check_version(file, results["format_version"], RESULTS_VERSION)
-        stored = Path(results["rows"][0]["runs"][0]["detections"]).stem.removeprefix("detections-")
+        stored = Path(results["rows"][0]["runs"][0]["detections"]).stem.partition("-")[2]  # after `detections` or `tta`
         truth = file.parent / "data" / stored
         return experiment_report(results, load(truth, images=images) if truth.is_dir() else None, file, out)
     except (IndexError, KeyError, TypeError):
