@@ -1,6 +1,7 @@
 """A model as one safetensors file. Its metadata holds the classes and the architecture as JSON, and no code."""
 
 import json
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, fields
@@ -31,14 +32,15 @@ class About(NamedTuple):
 
 def write_model(detector: Detector, thresholds: Mapping[str, float], path: Path) -> None:
     """Save a detector with all that prediction needs."""
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in detector.state_dict().items()}
     about = {
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
         "classes": asdict(detector.classes),
         "architecture": {spec.name: getattr(detector.architecture, spec.name) for spec in fields(Architecture)},
         "thresholds": dict(thresholds),
+        "crc32": _checksum(tensors),
     }
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in detector.state_dict().items()}
     with atomic(path) as draft:
         draft.write_bytes(save(tensors, {"sparsebox": json.dumps(about)}))
 
@@ -61,9 +63,35 @@ def read_model(path: Path) -> Detector:
         # Building draws initial weights, which must not move the caller's random state.
         with torch.random.fork_rng(devices=[]):
             detector = Detector(about.architecture, about.classes)
-        detector.load_state_dict(load_file(file))
+        detector.load_state_dict(_sound_tensors(file))
     detector.backbone.freeze()
     return detector.requires_grad_(False).eval()
+
+
+def _sound_tensors(file: Path) -> dict[str, torch.Tensor]:
+    """Return a file's tensors. An interrupted copy can have the right length, and zeros where the rest belongs."""
+    with safe_open(file, "pt") as opened:
+        expected = json.loads(opened.metadata()["sparsebox"]).get("crc32")
+    tensors = load_file(file)
+    if expected is not None and expected != _checksum(tensors):
+        raise InputError(f"{file} is damaged: its weights do not match their checksum. Copy or download it again.")
+    if expected is None and (blank := next((name for name in tensors if _zeroed(name, tensors[name])), None)):
+        raise InputError(f"{file} is damaged: it has zeros in place of {blank}. Copy or download it again.")
+    return tensors
+
+
+def _checksum(tensors: Mapping[str, torch.Tensor]) -> int:
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, checksum)
+    return checksum
+
+
+def _zeroed(name: str, tensor: torch.Tensor) -> bool:
+    """Judge a tensor of a file without a checksum. Our layers start at random, but a backbone may have dead filters."""
+    if "backbone." in name:
+        return tensor.ndim == 4 and name.endswith(".weight") and not tensor.any()
+    return tensor.ndim > 1 and not all(part.any() for part in tensor.flatten().tensor_split(tensor.numel() // 512 + 1))
 
 
 @contextmanager

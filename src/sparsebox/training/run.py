@@ -6,6 +6,7 @@ import json
 import pickle
 import platform
 import shutil
+import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from importlib.metadata import version
@@ -126,8 +127,11 @@ class Run:
         if not self.checkpoint.exists():
             return None
         try:
+            with zipfile.ZipFile(self.checkpoint) as archive:  # torch writes checksums, but does not check them
+                if archive.testzip():
+                    raise zipfile.BadZipFile
             return torch.load(self.checkpoint, "cpu", weights_only=True)
-        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError, zipfile.BadZipFile):
             raise InputError(
                 f"{self.checkpoint} is damaged. Restore it, or remove it to start the run again."
             ) from None
