@@ -44,6 +44,14 @@ def read_image(path: Path, declared: tuple[int, int] = (0, 0)) -> np.ndarray:
         return to_rgb(image)
 
 
+def read_square(path: Path, side: int) -> np.ndarray:
+    """Return upright `(side, side, 3)` RGB bytes of the whole image. A JPEG is decoded no finer than that needs."""
+    with _opened(path) as image:
+        if reduced := image.draft(None, (2 * side, 2 * side)):
+            return to_rgb(image.resize((side, side), Image.Resampling.BILINEAR, reduced[1]))
+        return np.asarray(Image.fromarray(to_rgb(image)).resize((side, side), Image.Resampling.BILINEAR))
+
+
 def to_rgb(image: Image.Image) -> np.ndarray:
     """Return a PIL image of any mode as upright RGB bytes. Transparent pixels show white."""
     if _orientation(image) != 1:
