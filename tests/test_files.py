@@ -1,8 +1,11 @@
+import errno
 from pathlib import Path
 
 import pytest
 
 from sparsebox import InputError
+from sparsebox.data.convert import save
+from sparsebox.data.formats import writable
 from sparsebox.files import atomic, new_file, new_folder, read_text, read_yaml
 
 
@@ -80,3 +83,32 @@ def test_the_working_folder_can_be_the_output(tmp_path, monkeypatch):
     with new_folder(Path()) as draft:
         (draft / "a").write_text("a")
     assert Path("a").read_text() == "a"
+
+
+def test_an_empty_folder_is_filled_from_its_own_disk_and_whole_or_not_at_all(tmp_path, monkeypatch):
+    def rename(source, target, real=Path.rename):
+        if len(list(tmp_path.iterdir())) > 1:
+            raise OSError(errno.ENOSPC, "No space left on device", str(source))
+        return real(source, target)
+
+    monkeypatch.setattr(Path, "rename", rename)
+    with pytest.raises(OSError, match=f"No space left on device, so {tmp_path} was not"), new_folder(tmp_path) as draft:
+        assert draft.parent == tmp_path
+        for name in "ab":
+            (draft / name).write_text(name)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("command", [*(("convert", "--to", name) for name in writable()), ("split",), ("show",)])
+def test_a_full_disk_gives_a_short_error_and_leaves_nothing(scenes, tmp_path, cli, command):
+    resource = pytest.importorskip("resource")
+    save(scenes, tmp_path / "data")
+    (out := tmp_path / "out").mkdir()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+    try:
+        result = cli(*command, tmp_path / "data", "--out", out)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (result.code, list(out.iterdir())) == (2, [])
+    assert f"so {out} was not written" in result.err and len(result.err) < 500

@@ -1,5 +1,6 @@
 """Reading small text files, and writing so that nothing is overwritten or left half done."""
 
+import errno
 import json
 import os
 import shutil
@@ -16,6 +17,8 @@ import yaml
 from sparsebox.errors import InputError
 
 PathLike = str | os.PathLike[str]
+_DRAFT, _INNER_DRAFT = ".partial-", ".partial-inner-"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def read_text(path: Path) -> str:
@@ -54,7 +57,7 @@ def read_yaml(path: Path) -> Any:
 
 def refuse_existing(path: Path) -> None:
     """Raise unless `path` is free or an empty folder."""
-    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+    if path.exists() and not (path.is_dir() and all(child.name.startswith(_INNER_DRAFT) for child in path.iterdir())):
         raise InputError(f"{path} already exists, and sparsebox never overwrites. Choose another name or remove it.")
     if (above := next(filter(Path.exists, path.absolute().parents), None)) and not above.is_dir():
         raise InputError(f"{above} is a file, so {path} cannot be made. Choose another name.")
@@ -72,24 +75,48 @@ def free_name(path: Path, content: bytes | None = None) -> Path:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary name beside `path`; what is written there takes `path`'s place if the block succeeds."""
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".partial-{uuid.uuid4().hex[:8]}{path.suffix}")
+    """Yield a temporary name near `path`; what is written there takes `path`'s place if the block succeeds."""
+    path, mark = path.resolve(), uuid.uuid4().hex[:8]
+    # An empty folder may be a mount point or somebody's working folder, so it is filled, from a draft on its own disk.
+    draft = path / f"{_INNER_DRAFT}{mark}" if path.is_dir() else path.with_name(f"{_DRAFT}{mark}{path.suffix}")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield draft
         if draft.is_file():
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
         if draft.is_dir() and path.is_dir():
-            # An empty folder may be a mount point or somebody's working folder, so it is filled and not replaced.
             refuse_existing(path)
-            for child in list(draft.iterdir()):
-                shutil.move(child, path)
+            _move_all(draft, path)
         else:
             draft.replace(path)
+    except OSError as error:
+        if error.errno in _NO_ROOM:
+            cause, remedy = os.strerror(error.errno), "Make room, or choose another place"
+            raise OSError(error.errno, f"{cause}, so {path} was not written. {remedy}.") from None
+        if error.filename and Path(os.fsdecode(error.filename)) == draft:
+            error.filename = str(path)
+        raise
     finally:
         _remove(draft)
+
+
+def _move_all(draft: Path, folder: Path) -> None:
+    """Move a draft's content into a folder of the same disk: all of it, or none."""
+    names = [child.name for child in draft.iterdir()]
+    try:
+        for name in names:
+            (draft / name).rename(folder / name)
+    except BaseException:
+        for name in names:
+            _remove(folder / name)
+        raise
+
+
+def relative_path(target: Path, folder: Path) -> str:
+    """Return the POSIX path from a folder to a target, as it will be once any draft that holds them is in place."""
+    final = (Path(*(p for p in at.resolve().parts if not p.startswith(_INNER_DRAFT))) for at in (target, folder))
+    return Path(os.path.relpath(*final)).as_posix()
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -111,7 +138,7 @@ def new_file(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """Like `atomic`, for a folder that must not hold anything yet. Relative paths hold in the draft too."""
+    """Like `atomic`, for a folder that must not hold anything yet. Paths from it need `relative_path`."""
     refuse_existing(path)
     with atomic(path) as draft:
         draft.mkdir()
@@ -127,7 +154,7 @@ def locked(folder: Path) -> Iterator[None]:
     except filelock.Timeout:
         raise InputError(f"Another process is training in {folder}. Wait for it, or choose another --out.") from None
     try:
-        for leftover in folder.glob(".partial-*"):
+        for leftover in folder.glob(f"{_DRAFT}*"):
             _remove(leftover)
         yield
     finally:
@@ -137,7 +164,8 @@ def locked(folder: Path) -> Iterator[None]:
 def _remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)
-    path.unlink(missing_ok=True)
+    elif os.path.lexists(path):
+        path.unlink()
 
 
 def check_version(path: Path, found: object, known: int) -> None:

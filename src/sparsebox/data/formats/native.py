@@ -17,7 +17,7 @@ from sparsebox.data.reading.layout import MANIFEST
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source, State, Table
 from sparsebox.data.writing.datasets import Written, place_images
 from sparsebox.errors import InputError
-from sparsebox.files import check_version
+from sparsebox.files import check_version, relative_path
 
 VERSION = 1
 Kind = TypeVar("Kind", bound=Table)
@@ -30,7 +30,8 @@ def write(dataset: Dataset, folder: Path, copy: bool) -> Written:
     tables["splits"] = {"image": np.concatenate([np.zeros(0, np.int64), *dataset.splits.values()])}
     for name, columns in tables.items():
         table = pa.table({key: _column(values) for key, values in columns.items()})
-        pq.write_table(table, folder / f"{name}.parquet", compression="zstd", write_page_checksum=True)
+        with (folder / f"{name}.parquet").open("wb") as file:  # Arrow itself opens only paths that are UTF-8
+            pq.write_table(table, file, compression="zstd", write_page_checksum=True)
     manifest = {
         "format": "sparsebox",
         "version": VERSION,
@@ -41,14 +42,16 @@ def write(dataset: Dataset, folder: Path, copy: bool) -> Written:
             {
                 "name": source.name,
                 "format": source.format,
-                "root": Path(os.path.relpath(source.root.resolve(), folder.resolve())).as_posix(),
+                "root": relative_path(source.root, folder),
                 "coverage": [Coverage(value).name.lower() for value in source.coverage],
             }
             for source in dataset.sources
         ],
         "history": [dict(step) for step in dataset.history],
     }
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1, ensure_ascii=False) + "\n", "utf-8")
+    # The bytes of a folder's name that are not UTF-8 become JSON's own escapes, and read back the same.
+    text = json.dumps(manifest, indent=1, ensure_ascii=False)
+    (folder / MANIFEST).write_text(f"{text}\n", "utf-8", "backslashreplace")
     return dataset, []
 
 
@@ -78,7 +81,7 @@ def _dataset(folder: Path, manifest: dict[str, Any]) -> Dataset:
     def columns(name: str) -> dict[str, Any]:
         path = folder / f"{name}.parquet"
         try:
-            with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            with path.open("rb") as stream, pq.ParquetFile(stream, page_checksum_verification=True) as file:
                 table = file.read()
         except (OSError, UnicodeError, pa.ArrowException) as error:
             cause = " ".join(str(error).split()).rstrip(".")
