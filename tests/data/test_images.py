@@ -1,12 +1,14 @@
+import runpy
 import struct
 import zlib
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
-from sparsebox import InputError
+from sparsebox import InputError, load
 from sparsebox.data.images import MAX_PIXELS, find_images, read_image, read_size
 
 COLOURS = np.array([[(250, 10, 10), (10, 250, 10)], [(10, 10, 250), (128, 128, 128)]], np.uint8)
@@ -40,7 +42,7 @@ def assert_shows(path, expected, tolerance=0):
     assert np.abs(pixels.astype(int) - np.atleast_3d(expected)).mean() <= tolerance
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif", "avif"])
 @pytest.mark.parametrize("orientation", UPRIGHT)
 def test_pixels_and_size_are_upright(tmp_path, suffix, orientation):
     assert_shows(save_turned(tmp_path / f"a.{suffix}", orientation), UPRIGHT[orientation](PICTURE), 8)
@@ -96,7 +98,7 @@ def test_transparent_pixels_show_white(tmp_path):
     assert_shows(tmp_path / "a.png", 255 - GREY)
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "webp", "tif"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "webp", "tif", "avif", "jp2"])
 def test_a_truncated_file_is_named_and_never_filled_in(tmp_path, suffix):
     path = tmp_path / f"cut.{suffix}"
     Image.fromarray(np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8)).save(path)
@@ -143,3 +145,66 @@ def test_hidden_files_are_not_found(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert find_images(tmp_path) == [tmp_path / "a.jpg", tmp_path / "b/2.PNG"]
+
+
+@pytest.fixture(scope="module")
+def example_reads():
+    pytest.importorskip("onnxruntime")
+    return runpy.run_path(str(Path(__file__).parents[2] / "examples/onnx_predict.py"))["read_image"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "kind", "low", "high", "shades"),
+    [
+        ("png", np.uint16, 0, 4095, GREY),
+        ("png", np.uint16, 0, 4095, np.dstack([GREY, 255 - GREY, GREY // 2])),
+        ("tif", np.uint16, 0, 1023, np.dstack([GREY, 255 - GREY, GREY // 2])),
+        ("png", np.uint16, 29_000, 31_000, GREY),  # a thermal camera
+        ("jp2", np.uint16, 0, 16_383, GREY),
+        ("tif", np.int16, -1000, 3000, GREY),
+        ("tif", np.int32, 300, 3_000_000, GREY),
+        ("tif", np.float32, 300, 30_000, GREY),
+        ("tif", np.float32, -1, 1, GREY),
+        ("tif", np.float32, 0, 0.001, GREY),
+    ],
+)
+def test_deep_images_keep_their_contrast(tmp_path, example_reads, suffix, kind, low, high, shades):
+    path, pixels = tmp_path / f"a.{suffix}", (low + shades / 255 * (high - low)).astype(kind)
+    Image.fromarray(pixels).save(path) if suffix == "jp2" else cv2.imwrite(str(path), np.atleast_3d(pixels)[..., ::-1])
+    assert_shows(path, shades, 0.5)
+    np.testing.assert_array_equal(example_reads(path), read_image(path))
+
+
+@pytest.mark.parametrize(("kind", "odd"), [(np.uint16, 65535), *((np.float32, x) for x in (np.nan, np.inf, -9999))])
+def test_a_hot_or_unmeasured_pixel_does_not_flatten_the_others(tmp_path, example_reads, kind, odd):
+    pixels = GREY.astype(kind) * 16
+    pixels[3, 3] = odd
+    Image.fromarray(pixels).save(tmp_path / "a.tif")
+    assert_shows(tmp_path / "a.tif", GREY, 0.1)
+    np.testing.assert_array_equal(example_reads(tmp_path / "a.tif"), read_image(tmp_path / "a.tif"))
+
+
+def test_a_deep_image_that_fills_a_fair_part_of_its_range_is_not_stretched(tmp_path):
+    Image.fromarray((GREY // 2 + 50).astype(np.uint16) * 257).save(tmp_path / "a.png")
+    assert_shows(tmp_path / "a.png", GREY // 2 + 50)
+
+
+def test_rarer_formats_are_read_or_named(tmp_path, cli):
+    names = ["a.avif", "b.jp2", "c.JFIF", "d.gif", "e.ppm", "f.tga"]
+    for name in [*names, "g.HEIC"]:
+        (tmp_path / name).with_suffix(".txt").write_text("0 0.5 0.5 0.2 0.2")
+    for name in names:
+        Image.fromarray(PICTURE).save(tmp_path / name)
+        assert_shows(tmp_path / name, PICTURE, 8)
+    (tmp_path / "g.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(100))
+    assert [path.name for path in find_images(tmp_path)] == [*names, "g.HEIC"]
+    printed = cli("inspect", tmp_path).out
+    assert "g.HEIC" in printed and "JPEG or PNG" in printed
+    Image.fromarray(PICTURE).save(tmp_path / "g.jpg")
+    assert load(tmp_path).images.file.to_pylist() == [path.name for path in find_images(tmp_path)] == [*names, "g.jpg"]
+
+
+def test_a_raw_photo_is_not_taken_for_its_thumbnail(tmp_path):
+    Image.fromarray(PICTURE).save(tmp_path / "a.nef", "TIFF")
+    with pytest.raises(InputError, match=r"does not open \.nef"):
+        read_size(tmp_path / "a.nef")

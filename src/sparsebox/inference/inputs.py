@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sparsebox.console import log, printable
 from sparsebox.data import Dataset, Images
-from sparsebox.data.images import SUFFIXES, find_images
+from sparsebox.data.images import READABLE, SUFFIXES, find_images
 from sparsebox.data.load import Data, Reading, load
 from sparsebox.errors import InputError
 from sparsebox.files import PathLike
@@ -48,7 +48,7 @@ def _plain(paths: list[Path]) -> Dataset:
     for file in (odd := {file for file in files if _NOT_UTF8.search(str(file))}):
         log.warning(f"Skipped {printable(file)}, whose name is not UTF-8. Rename it.")
     if not (files := [file for file in files if file not in odd]):
-        raise InputError(f"There are no images ({', '.join(SUFFIXES)}) in {', '.join(map(str, paths)) or 'the list'}.")
+        raise InputError(f"There are no images ({', '.join(READABLE)}) in {', '.join(map(str, paths)) or 'the list'}.")
     root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in paths]))
     names, stems = [file.relative_to(root).as_posix() for file in files], [file.stem for file in files]
     return Dataset.unlabelled(Images(stems if len(set(stems)) == len(stems) else names, names), root=root)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from sparsebox.data.dataset import split_name
-from sparsebox.data.images import SUFFIXES
+from sparsebox.data.images import SUFFIXES, without_converted
 
 MANIFEST = "sparsebox.json"
 STATES = "sparsebox-states.parquet"
@@ -50,7 +50,7 @@ def walk(root: Path, enter: Callable[[str], object] = bool) -> Tree:
             or (above and (MANIFEST in names or STATES in names))
         ):
             continue
-        tree[folder] = sorted(name for name in names if name[0] != ".")
+        tree[folder] = sorted(name for name in without_converted(names) if name[0] != ".")
         wanted = [name for name in folders if name[0] != "." and name != "__MACOSX" and enter(name)]
         pending += [(folder / name, above | {inode}) for name in sorted(wanted, reverse=True)]
     return tree
