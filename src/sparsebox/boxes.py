@@ -4,6 +4,7 @@ A box is `(x1, y1, x2, y2)` with width `x2 - x1`. Pairwise functions take `(...,
 `(..., M, 4)` and return `(..., N, M)`. An empty box overlaps nothing.
 """
 
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -60,3 +61,20 @@ def _wide(boxes: Any) -> Any:
 
 def _share(part: Array, whole: Array) -> Array:
     return part / (whole + (whole == 0))
+
+
+def nearby(a: np.ndarray, b: np.ndarray, most: int = 128) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield all rows of `a`, a few neighbours at a time, each time with the rows of `b` that may overlap them.
+
+    Comparing only those keeps the time and memory for a crowded image near to its number of boxes. NumPy only.
+    """
+    pending = [(np.arange(len(a)), np.arange(len(b)))]
+    while pending:
+        rows, others = pending.pop()
+        if len(rows) <= most:
+            yield rows, others
+            continue
+        centres = a[rows, :2] + a[rows, 2:]
+        for half in np.array_split(rows[np.argsort(centres[:, np.ptp(centres, axis=0).argmax()])], 2):
+            low, high = a[half, :2].min(0), a[half, 2:].max(0)
+            pending.append((half, others[((b[others, :2] < high) & (b[others, 2:] > low)).all(1)]))

@@ -5,6 +5,7 @@ from typing import Any
 
 from sparsebox.data import Dataset, Detections
 from sparsebox.data.detections import ScoredBoxes
+from sparsebox.evaluation.protocols import NO_LIMIT
 from sparsebox.evaluation.run import evaluate, pair
 from sparsebox.evaluation.scores import Scores
 from sparsebox.files import PathLike
@@ -12,7 +13,8 @@ from sparsebox.run_files import VALIDATION_DETECTIONS, VALIDATION_LABELS
 
 
 def matched(dataset: Dataset, detections: Detections | PathLike, iou: float = 0.5, **options: Any) -> Scores:
-    """Match detections to all images of a dataset. The options are `evaluate`'s."""
+    """Match detections to all images of a dataset, however many an image has. The options are `evaluate`'s."""
+    options = {"max_detections": NO_LIMIT} | options
     return evaluate(dataset, detections, protocol="coco", iou=iou, split="all", **options)
 
 

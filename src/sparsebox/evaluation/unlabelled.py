@@ -9,7 +9,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from sparsebox.boxes import NEAR_IOU, aiou, iou
+from sparsebox.boxes import NEAR_IOU, aiou, iou, nearby
 from sparsebox.data import Boxes, State
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.scores import Scores
@@ -70,13 +70,25 @@ def judge(scores: Scores, min_score: float, *, near: float = NEAR_IOU, trust: bo
 
 
 def _in_image(found: ScoredBoxes, boxes: Boxes, kin: np.ndarray, near: float) -> np.ndarray:
+    verdict = np.empty(len(found), np.uint8)
+    for rows, others in nearby(found.xyxy, boxes.xyxy):
+        verdict[rows] = _by_labels(found[rows], boxes[others], kin, near)
+    for rows, others in nearby(found.xyxy, found.xyxy):
+        verdict[rows[_beaten(found[rows], found[others], kin)]] = Verdict.VOID
+    return verdict
+
+
+def _by_labels(found: ScoredBoxes, boxes: Boxes, kin: np.ndarray, near: float) -> np.ndarray:
     overlap, inside = iou(found.xyxy, boxes.xyxy), aiou(found.xyxy, boxes.xyxy)
     own, related = found.label[:, None] == boxes.label, kin[np.ix_(found.label, boxes.label)]
     region = boxes.regions | boxes.difficult
     on_box = np.where(own, (overlap > near) | (inside > INSIDE), overlap > max(SAME_IOU, near))
     void = (on_box & (region | related)).any(1) | ((inside > 0.5) & (boxes.ignore | (boxes.crowd & own))).any(1)
-    # Of several detections of one object, only the best can be that object.
-    same = found.label[:, None] == found.label
-    rivals = np.where(same, aiou(found.xyxy, found.xyxy) > INSIDE, iou(found.xyxy, found.xyxy) > SAME_IOU)
-    beaten = (rivals & ~kin[np.ix_(found.label, found.label)] & (found.score[:, None] < found.score)).any(1)
-    return np.select([void | beaten, on_box.any(1)], [Verdict.VOID, Verdict.WRONG], Verdict.OPEN)
+    return np.select([void, on_box.any(1)], [Verdict.VOID, Verdict.WRONG], Verdict.OPEN)
+
+
+def _beaten(found: ScoredBoxes, others: ScoredBoxes, kin: np.ndarray) -> np.ndarray:
+    """Of several detections of one object, only the best can be that object."""
+    same = found.label[:, None] == others.label
+    rivals = np.where(same, aiou(found.xyxy, others.xyxy) > INSIDE, iou(found.xyxy, others.xyxy) > SAME_IOU)
+    return (rivals & ~kin[np.ix_(found.label, others.label)] & (found.score[:, None] < others.score)).any(1)

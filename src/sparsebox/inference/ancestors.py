@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sparsebox.boxes import iou
+from sparsebox.boxes import iou, nearby
 from sparsebox.console import log
 from sparsebox.data import Classes, Dataset, Images
 from sparsebox.data.detections import ScoredBoxes, rows_of
@@ -51,6 +51,7 @@ def most_specific(found: ScoredBoxes, classes: Classes) -> ScoredBoxes:
     kept = np.ones(len(found), bool)
     for rows in rows_of(found.image, found.image.max(initial=0) + 1) if classes.parents else ():
         own = found[rows]
-        below = classes.ancestors[np.ix_(own.label, own.label)]
-        kept[rows] = ~(below & (iou(own.xyxy, own.xyxy) > METHODS["nms"])).any(0)
+        for some, others in nearby(own.xyxy, own.xyxy):
+            below = classes.ancestors[np.ix_(own.label[others], own.label[some])]
+            kept[rows[some]] = ~(below & (iou(own.xyxy[others], own.xyxy[some]) > METHODS["nms"])).any(0)
     return found[kept]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from sparsebox.boxes import area, intersection
+from sparsebox.boxes import area
 from sparsebox.reports.lettering import lettering
 
 Colour = tuple[int, ...]
@@ -56,11 +56,12 @@ def draw_boxes(
         return picture
 
     # Small boxes choose first, since they have the fewest places for a label.
-    taken = np.zeros_like(corners)
+    taken = np.zeros((height, width), np.int32)
     for index in np.argsort(area(corners), kind="stable"):
         words = [names[int(labels[index])], "" if scores is None else f"{scores[index]:.2f}", notes and notes[index]]
         label = tag(" ".join(str(word) for word in words if word), size, colours[index])[:height, :width]
-        left, top, right, bottom = taken[index] = _freest_place(label, corners[index], taken, picture)
+        left, top, right, bottom = _freest_place(label, corners[index], taken, picture)
+        taken[top:bottom, left:right] += 1
         picture[top:bottom, left:right] = label
     return picture
 
@@ -97,4 +98,4 @@ def _freest_place(label: np.ndarray, box: np.ndarray, taken: np.ndarray, picture
     lefts, tops = (box[0], box[2] - extent[0]), (box[1] - extent[1], box[1], box[3], box[3] - extent[1])
     starts = np.array([(left, top) for left in lefts for top in tops]).clip(0, picture.shape[1::-1] - extent)
     places = np.hstack([starts, starts + extent])
-    return places[intersection(places, taken).sum(1).argmin()]
+    return min(places, key=lambda place: taken[place[1] : place[3], place[0] : place[2]].sum())
