@@ -1,4 +1,6 @@
 import json
+import shlex
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -139,3 +141,51 @@ def test_apply_says_what_it_added_in_words_and_as_json(scenes, tmp_path, cli):
     assert cli(*command, tmp_path / "a").out.startswith("Added 1 model-proposed box, and")
     expected = {"out": str(tmp_path / "b"), "format": "coco", "images": 18, "boxes": len(scenes.boxes) + 1, "added": 1}
     assert json.loads(cli(*command, tmp_path / "b", "--json").out) == expected
+
+
+def test_the_states_declared_to_missing_survive_the_pages_line_and_the_bare_command(scenes, tmp_path, browser, cli):
+    few = tmp_path / "few photos"
+    save(replace(scenes, boxes=scenes.boxes_of(0), splits={}), few, "yolo")
+    declared = {"incomplete": "all", "partial": ["car"]}
+    result = missing(found(scenes, scenes.boxes_of(1), 0.9), few, tmp_path / "missing.json", **declared)
+    page = browser.new_page()
+    page.goto(result.page.as_uri())
+    page.keyboard.press("a")
+    with page.expect_download() as download:
+        page.keyboard.press("s")
+    download.value.save_as(file := tmp_path / "decisions.json")
+    line = shlex.split(page.text_content("#command"))
+    assert line[:6] == ["sparsebox", "apply", str(few), "decisions.json", "--out", "DIR"]
+    assert line[6:] == ["--incomplete", "all", "--partial", "car"]
+    for name, options in {"shown": line[6:], "bare": []}.items():
+        assert cli("apply", few, file, "--out", tmp_path / name, *options).code == 0
+        counts, before = load(tmp_path / name).state_counts(), load(few, **declared).state_counts()
+        assert counts[:, State.ABSENT].sum() == 0
+        assert counts[:, State.UNKNOWN].sum() == before[:, State.UNKNOWN].sum() - 1
+
+
+def crowd(scenes, count):
+    corner = np.c_[np.divmod(np.arange(count), 100)] * 2.0
+    return replace(scenes.select([0]), boxes=Boxes(np.zeros(count), np.zeros(count), np.c_[corner, corner + 1.5]))
+
+
+def test_a_crowded_image_needs_little_memory_and_all_its_detections_count(scenes):
+    full = crowd(scenes, 6000)
+    half = replace(full, boxes=full.boxes[::2])
+    detections = found(full, full.boxes, np.linspace(0.9, 0.5, 6000))
+    missing(found(full, full.boxes[:9], 0.9), half)  # loads the compiled code
+    tracemalloc.start()
+    result = missing(detections, half)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6  # one table of all pairs would take 288 MB
+    np.testing.assert_array_equal(result.detections.boxes.xyxy, full.boxes.xyxy[1::2])
+    assert result.classes["car"]["missing_share"] == pytest.approx(0.5, abs=0.01)
+
+
+def test_applying_twice_adds_nothing_however_many_boxes_an_image_has(scenes, tmp_path):
+    data = crowd(scenes, 150)
+    record = {"image_id": "train-000", "file_name": "train-000.jpg", "category_name": "car", "decision": "accept"}
+    decisions = [record | {"bbox": [x, y, 1.5, 1.5]} for x, y, _, _ in data.boxes.xyxy.tolist()]
+    (tmp_path / "decisions.json").write_text(json.dumps({"format_version": 1, "decisions": decisions}))
+    assert len(apply(data, tmp_path / "decisions.json").boxes) == 150

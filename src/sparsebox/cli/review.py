@@ -65,9 +65,7 @@ def apply(
     data: Data,
     decisions: Annotated[Path, typer.Argument(metavar="DECISIONS", help="The file that the review page saved.")],
     out: OutFolder,
-    to: Annotated[
-        str, typer.Option(metavar="FORMAT", help="As in convert. CVAT and Label Studio import coco.")
-    ] = "coco",
+    to: Annotated[str, typer.Option(metavar="FORMAT", help="As in convert. CVAT imports coco.")] = "coco",
     copy_images: CopyImages = False,
     as_json: Json = False,
     **reading: Any,

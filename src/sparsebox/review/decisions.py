@@ -1,8 +1,10 @@
 """`apply`: add the boxes that a person accepted on the review page to a copy of the dataset."""
 
+import os
+import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 import msgspec
 import numpy as np
@@ -14,12 +16,13 @@ from sparsebox.data.convert import save
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.data.load import Data, Reading, load
 from sparsebox.data.sizes import with_sizes
-from sparsebox.errors import InputError
+from sparsebox.errors import InputError, listing
 from sparsebox.evaluation.found import matched
 from sparsebox.files import PathLike, check_version, read_text, refuse_existing
 
 FORMAT, FORMAT_VERSION = "sparsebox-review", 1
 _SAME_BOX_IOU = 0.95
+_PATHS = ("images", "labels", "hierarchy", "names")  # among the reading options
 
 
 class _Decision(msgspec.Struct):
@@ -36,6 +39,31 @@ class _Header(msgspec.Struct):
 
 class _File(_Header):
     decisions: list[_Decision]
+    reading: dict[str, str | bool | list[str]] = {}
+
+
+def recorded_reading(reading: Reading) -> dict[str, Any]:
+    """Return reading options as JSON values that hold from any working folder."""
+    recorded: dict[str, Any] = {name: value for name, value in reading.items() if value}
+    for name, value in recorded.items():
+        if name in _PATHS:
+            recorded[name] = str(Path(value).expanduser().absolute())
+        elif name in ("incomplete", "partial") and not isinstance(value, str):
+            recorded[name] = list(value)
+    return recorded
+
+
+def apply_line(data: Data, reading: Reading) -> str:
+    """Return the command that adds saved decisions to this data, read in the same way."""
+    place = "DATA" if isinstance(data, Dataset) else os.fspath(data)
+    words = ["sparsebox", "apply", f"./{place}" if place.startswith("-") else place, "decisions.json", "--out", "DIR"]
+    for name, value in recorded_reading(reading).items():
+        flag = f"--{name.replace('_', '-')}"
+        if not isinstance(value, list):
+            words += [flag, value] if isinstance(value, str) else [flag]
+        elif not any("," in own for own in value):  # else only the file of decisions can say it
+            words += [flag, ",".join(value)]
+    return shlex.join(words)
 
 
 def apply(
@@ -54,14 +82,16 @@ def apply(
     Args:
         decisions: The file that the review page saved.
         out: A new folder to save the result in.
-        to: Its format. CVAT and Label Studio import `coco`.
+        to: Its format. CVAT imports `coco`.
+        reading: The options of `load`. Any that is not given is as `missing` had it.
     """
     if out is not None:
         refuse_existing(Path(out))
-    accepted = [record for record in _read(Path(decisions)) if record.decision == "accept"]
+    saved = _read(Path(decisions))
+    accepted = [record for record in saved.decisions if record.decision == "accept"]
     if not accepted:
         raise InputError(f"{decisions} accepts no box, so there is nothing to add.")
-    dataset = with_sizes(load(data, **reading))
+    dataset = with_sizes(load(data, **_with_recorded(reading, saved, Path(decisions))))
     scores = matched(dataset, _detections(accepted), _SAME_BOX_IOU)
     if any(scores.skipped.values()):
         lacking = " and ".join(kind for kind, count in scores.skipped.items() if count)
@@ -83,17 +113,33 @@ def apply(
     return result
 
 
-def _read(file: Path) -> list[_Decision]:
+def _with_recorded(reading: Reading, saved: _File, file: Path) -> Any:
+    """Without the gaps that were declared to `missing`, the copy would call its unlabelled objects absent."""
+    given = {name: value for name, value in reading.items() if value is not None}
+    recorded = {name: value for name, value in saved.reading.items() if name not in given}
+    for name, value in recorded.items():
+        kinds = bool if name == "voc_parts" else str | list if name in ("incomplete", "partial") else str
+        if name not in Reading.__annotations__ or not isinstance(value, kinds):
+            raise InputError(f"{file} has {value!r} for the reading option {name!r}. Save it from the review page.")
+        if name in _PATHS and not os.path.exists(str(value)):  # noqa: PTH110 (which never raises)
+            raise InputError(f"{file} was made with --{name} {value}, which is gone. Give --{name} with its new place.")
+    if recorded:
+        log.info(f"Reading the data as `missing` did, with {listing(f'{k}={v}' for k, v in recorded.items())}.")
+    return recorded | given
+
+
+def _read(file: Path) -> _File:
     text = read_text(file)
     try:
         check_version(file, msgspec.json.decode(text, type=_Header).format_version, FORMAT_VERSION)
-        records = msgspec.json.decode(text, type=_File).decisions
+        saved = msgspec.json.decode(text, type=_File)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{file} is not a file of decisions ({error}). Save one from the review page.") from None
-    for number, record in enumerate(records):
+    for number, record in enumerate(saved.decisions):
         if min(record.bbox[2:]) <= 0:
             raise InputError(f"{file}: decisions[{number}] has the bbox {record.bbox}, with no area. Remove it.")
-    return list({(r.file_name, r.image_id, r.category_name, r.bbox): r for r in records}.values())
+    saved.decisions = list({(r.file_name, r.image_id, r.category_name, r.bbox): r for r in saved.decisions}.values())
+    return saved
 
 
 def _detections(records: list[_Decision]) -> Detections:

@@ -107,7 +107,7 @@ def missing(
         log.info(f"No unexplained detection reaches --min-score {min_score:g}. {best}")
     if out is not None:
         write_detections(named(kept, dataset), out)
-    written = write_page(dataset, kept[:count], wanted) if wanted and count and len(kept) else None
+    written = write_page(dataset, kept[:count], wanted, data, reading) if wanted and count and len(kept) else None
     classes = _classes(dataset, kept, judged.boxes, 1 - judged.labelled_shares())
     return Missing(named(kept, dataset), classes, min_score, best_rejected, written)
 

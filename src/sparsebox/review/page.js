@@ -1,5 +1,5 @@
 const byId = id => document.getElementById(id);
-const { items, key, format, format_version } = JSON.parse(byId("data").textContent);
+const { items, key, format, format_version, reading } = JSON.parse(byId("data").textContent);
 const identity = record => JSON.stringify([record.file_name, record.category_name, record.bbox]);
 const storageKey = "sparsebox-review-" + key;
 let decisions = items.map(() => null), notice = "";
@@ -49,7 +49,7 @@ function decide(decision) {
 
 function save() {
   const decided = items.map((item, at) => ({ ...item.record, decision: decisions[at] })).filter(own => own.decision);
-  const file = new Blob([JSON.stringify({ format, format_version, decisions: decided }, null, 1)], { type: "application/json" });
+  const file = new Blob([JSON.stringify({ format, format_version, reading, decisions: decided }, null, 1)], { type: "application/json" });
   Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: "decisions.json" }).click();
 }
 

@@ -11,16 +11,20 @@ from PIL import Image
 from sparsebox.console import log, progress
 from sparsebox.data import Dataset, State
 from sparsebox.data.detections import ScoredBoxes
+from sparsebox.data.load import Data, Reading
 from sparsebox.errors import InputError
 from sparsebox.reports.crops import crop, open_picture
 from sparsebox.reports.pages import render, save_page
-from sparsebox.review.decisions import FORMAT, FORMAT_VERSION
+from sparsebox.review.decisions import FORMAT, FORMAT_VERSION, apply_line, recorded_reading
 
 _SIDE = 480
 
 
-def write_page(dataset: Dataset, found: ScoredBoxes, file: Path) -> Path | None:
-    """Write a page for these candidates, in their order, unless none of their images can be read."""
+def write_page(dataset: Dataset, found: ScoredBoxes, file: Path, data: Data, reading: Reading) -> Path | None:
+    """Write a page for these candidates, in their order, unless none of their images can be read.
+
+    `data` and `reading` are what `dataset` was loaded from, which `apply` needs again.
+    """
     items: dict[int, dict[str, Any]] = {}
     failures = []
     with progress() as bar:
@@ -41,7 +45,8 @@ def write_page(dataset: Dataset, found: ScoredBoxes, file: Path) -> Path | None:
     ordered = [items[row] for row in sorted(items)]
     key = hashlib.sha256(json.dumps([item["record"] for item in ordered]).encode()).hexdigest()[:16]
     review = {"format": FORMAT, "format_version": FORMAT_VERSION, "key": key, "items": ordered}
-    return save_page(render("review/page.html", review=review, name=file.stem), file)
+    review["reading"] = recorded_reading(reading)
+    return save_page(render("review/page.html", review=review, name=file.stem, command=apply_line(data, reading)), file)
 
 
 def _item(dataset: Dataset, pixels: Image.Image, one: ScoredBoxes) -> dict[str, Any]:
