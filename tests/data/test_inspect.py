@@ -110,7 +110,7 @@ def test_advice_fits_the_kind_of_gap_and_never_trains_on_test():
     for dataset, words in (
         (data, "--incomplete"),
         (sparsify(data, 0.5), "allows for that"),
-        (merged, "out of the loss"),
+        (merged, "not looked for"),
     ):
         assert words in inspect(dataset)["train"]["notes"][0]
     assert "--split" not in inspect(data, split="test")["train"]["command"]
@@ -141,7 +141,7 @@ def test_real_data_has_its_published_counts(shared):
 def test_advice_counts_only_the_negative_labels_that_training_sees():
     data = plain_dataset({"1.jpg": ["a"], "2.jpg": [], "3.jpg": []}, splits={"train": [0, 1], "val": [2]})
     data = replace(data, sources=(replace(data.sources[0], coverage=np.full(1, Coverage.IMAGE_LABELS)),))
-    for image, words in ((1, "out of the loss"), (2, "No class is known to be absent")):
+    for image, words in ((1, "not looked for"), (2, "No class is known to be absent")):
         assert words in inspect(replace(data, labels=Labels([image], [0], [State.ABSENT])))["train"]["notes"][0]
 
 

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 from sparsebox import State, sparsify, train
-from sparsebox.data import Boxes
+from sparsebox.data import Boxes, Coverage
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.found import named
 from sparsebox.sampling import Propensity
@@ -69,6 +69,37 @@ def test_a_model_that_errs_on_the_labelled_objects_adds_nothing(sparse):
     found = perfect(sparse)
     mistakes = replace(found[found.label == 0], label=np.full((found.label == 0).sum(), 2))  # cars taken for wheels
     assert coach_of(sparse).review(named(ScoredBoxes.concat([found, mistakes]), sparse))["new_boxes"] == 0
+
+
+def three_sources(sparse):
+    """Wheels are boxed in half of the images. The other half is two sources that lack the class."""
+    whole = replace(sparse, boxes=Boxes.concat([sparse.boxes, sparse.withheld]))
+    source = np.array([0, 0, 1, 2])[np.arange(len(whole)) % 4]
+    lacking = np.where(np.arange(5) == 2, Coverage.UNANNOTATED, Coverage.EXHAUSTIVE)
+    sources = tuple(replace(whole.sources[0], coverage=row) for row in (0 * lacking, lacking, lacking))
+    hidden = (whole.boxes.label == 2) & (source[whole.boxes.image] > 0)
+    images = replace(whole.images, source=source)
+    return replace(whole, images=images, sources=sources, boxes=whole.boxes[~hidden], withheld=whole.boxes[hidden])
+
+
+def test_a_class_that_a_source_lacks_is_background_there_unless_the_model_is_sure(sparse):
+    merged = three_sources(sparse)
+    coach = coach_of(merged)
+    assert coach.rule.shares.tolist() == [1, 1, 0.5, 1, 1] and coach.loader.plan.repeats is None
+    # In other scenes the model finds no wheels, so all are labelled, and the class is plain background there.
+    figures = coach.review(named(perfect(replace(merged, withheld=Boxes.empty())), merged))
+    assert figures == {"new_boxes": 0, "labelled": {"wheel": 1}} and coach.rule.shares.tolist() == [1] * 5
+
+
+def test_only_a_source_that_shows_a_class_gets_new_boxes_of_it(sparse):
+    merged = three_sources(sparse)
+    source = merged.images.source[merged.withheld.image]
+    strays = merged.withheld[source == 2][::20]
+    found = perfect(replace(merged, withheld=Boxes.concat([merged.withheld[source == 1], strays])))
+    coach = coach_of(merged)
+    coach.review(named(found, merged))
+    assert len(strays) > 5 and set(merged.images.source[coach.boxes.image]) == {1}
+    assert len(coach.boxes) > 0.6 * (source == 1).sum()
 
 
 def test_on_complete_labels_auto_is_the_baseline(scenes, run, tmp_path):

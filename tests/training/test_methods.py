@@ -26,20 +26,19 @@ def covered(dataset, **coverage):
     return replace(dataset, sources=(replace(dataset.sources[0], coverage=values),))
 
 
-def test_auto_follows_the_cause_of_the_gaps(scenes):
+def test_auto_weighs_every_kind_of_gap_by_propensity(scenes):
     sparse = sparsify(scenes, 0.8, classes="wheel")
     labelled = covered(scenes, door=Coverage.IMAGE_LABELS)
     assert list(rules(scenes)) == [] and list(rules(sparse)) == list(rules(labelled)) == ["propensity"]
     assert list(rules(sparse, parts=PARTS)) == ["part-aware", "propensity"]
-    assert list(rules(covered(scenes, door=Coverage.UNANNOTATED))) == ["federated"]
-    assert list(rules(replace(labelled, labels=Labels([0], [3], [State.ABSENT])))) == ["federated"]
+    assert list(rules(covered(scenes, door=Coverage.UNANNOTATED))) == ["propensity"]
+    assert list(rules(replace(labelled, labels=Labels([0], [3], [State.ABSENT])))) == ["propensity"]
 
 
-def test_auto_keeps_the_federated_rule_away_from_random_gaps(scenes):
-    both = rules(sparsify(covered(scenes, door=Coverage.UNANNOTATED), 0.8, classes="wheel"), parts=PARTS)
-    assert list(both) == ["part-aware", "federated", "propensity"] and both["federated"].coverages == [
-        Coverage.UNANNOTATED
-    ]
+def test_auto_ignores_gaps_only_when_federated_is_named(scenes):
+    data = sparsify(covered(scenes, door=Coverage.UNANNOTATED), 0.8, classes="wheel")
+    assert list(rules(data, parts=PARTS)) == ["part-aware", "propensity"]
+    assert list(rules(data, method="auto,federated")) == ["federated"]
 
 
 def test_baseline_has_no_rules_whatever_the_gaps(scenes):
@@ -99,4 +98,4 @@ def test_auto_names_its_rules_and_only_the_classes_that_have_gaps(scenes, caplog
     carless = np.setdiff1d(np.arange(len(data)), kept.image[kept.label == 0])
     labels = Labels(carless, np.zeros_like(carless), np.full(len(carless), State.ABSENT))
     rules(replace(data, boxes=kept, labels=labels))
-    assert "Method: auto, which uses the federated rule" in caplog.text and "never checked for door." in caplog.text
+    assert "Method: auto, which uses the propensity rule" in caplog.text and "never checked for door." in caplog.text

@@ -117,7 +117,7 @@ def _training_advice(dataset: Dataset, given: str, split: str | None, reading: M
 
     coverages = dataset.coverages(rows)
     if dataset.ignorable_gaps(rows):
-        notes.append("Some classes were not looked for in some images. The default method leaves them out of the loss.")
+        notes.append("Some classes were not looked for in some images. The default method allows for that.")
     elif Coverage.IMAGE_LABELS in coverages:
         notes.append("No class is known to be absent anywhere. Add the image-level labels with --labels FILE.")
     elif Coverage.SPARSE in coverages:

@@ -5,14 +5,13 @@ from. Nothing is told of how the labels were lost.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from sparsebox.console import log
-from sparsebox.data import Boxes, Detections
+from sparsebox.data import Boxes, Coverage, Dataset, Detections, State
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.distributed import group
 from sparsebox.errors import counted, listing
@@ -21,7 +20,7 @@ from sparsebox.evaluation.unlabelled import MIN_HITS, Judged, Verdict, judge
 from sparsebox.sampling import Propensity, Rule
 from sparsebox.training.examples import DetectionDataset
 from sparsebox.training.loader import DetectionLoader
-from sparsebox.training.methods import left_out, sparse_classes
+from sparsebox.training.methods import sparse_classes
 from sparsebox.training.settings import Settings
 
 REVIEWS = (0.4, 0.7)  # shares of the run; an earlier model is too poor a teacher
@@ -30,6 +29,7 @@ FIRST_GUESS, LOWEST_SHARE = 0.5, 0.1
 UNBOXED_WEIGHT = 0.5  # of an image that has no box, though it may have objects
 PRECISION, RECALL = 0.85, 0.8  # a new box scores above the point where the labelled objects reach either
 SURPLUS = 1.25  # new boxes may outnumber those that the labelled share predicts by this factor
+FREQUENCY = 0.2  # a source without boxes of a class gets new ones if they are this frequent, relative to the labelled
 
 
 class Coach:
@@ -40,18 +40,20 @@ class Coach:
     ) -> None:
         self.examples, self.loader, self.settings, self.dataset = examples, loader, settings, examples.data
         self.rule = rules.get("propensity")
-        self.federated, self.sparse = left_out(self.dataset, rules), sparse_classes(self.dataset, rules)
-        self._teach(np.where(self.sparse, FIRST_GUESS, 1.0), Boxes.empty())
+        self.gaps = self.dataset.gaps() & ("federated" not in rules)
+        self.sparse = sparse_classes(self.dataset) & self.gaps
+        self._teach(np.where(self.gaps, first_shares(self.dataset), 1.0), Boxes.empty())
 
     def reviews(self, steps: int) -> set[int]:
         """Return the steps after which to review."""
-        wanted = self.settings.auto_boxes or self.sparse.any()
+        wanted = self.settings.auto_boxes or self.gaps.any()
         return {round(share * steps) for share in REVIEWS if wanted} - {0, steps}
 
     def review(self, detections: Detections) -> dict[str, Any]:
         """Learn from the model's detections in the training images, and return the figures to log."""
         self._teach(*group.first(lambda: self._lessons(detections)))
-        shares = {self.dataset.classes.names[k]: float(self.shares[k]) for k in np.flatnonzero(self.sparse)}
+        boxed = np.unique(self.dataset.boxes.label)
+        shares = {self.dataset.classes.names[k]: float(self.shares[k]) for k in boxed[self.gaps[boxed]]}
         words = listing(f"{name} {share:.0%}" for name, share in shares.items())
         log.info(
             f"Review of the training images: {counted(len(self.boxes), 'unlabelled object')} added."
@@ -61,13 +63,9 @@ class Coach:
 
     def _lessons(self, detections: Detections) -> tuple[np.ndarray, Boxes]:
         judged = judge(matched(self.dataset, detections), REVIEW_SCORE)
-        found = judged.found
-        # A source that never boxes a class says nothing of how well the others box it.
-        elsewhere = self.federated[self.dataset.images.source[found.image], found.label]
-        verdict = np.where(elsewhere & (judged.verdict == Verdict.OPEN), Verdict.VOID, judged.verdict)
-        shares = replace(judged, verdict=verdict).labelled_shares().clip(min=LOWEST_SHARE)
-        sure = sure_objects(judged) if self.settings.auto_boxes else ScoredBoxes.empty()
-        return np.where(self.sparse & (shares > 0), shares, self.shares), Boxes(sure.image, sure.label, sure.xyxy)
+        shares = judged.labelled_shares().clip(min=LOWEST_SHARE)
+        sure = sure_objects(judged, self.dataset) if self.settings.auto_boxes else ScoredBoxes.empty()
+        return np.where(self.gaps & (shares > 0), shares, self.shares), Boxes(sure.image, sure.label, sure.xyxy)
 
     def state_dict(self) -> dict[str, Any]:
         """Return what a resumed run needs."""
@@ -90,13 +88,23 @@ class Coach:
         """Show a class's labelled images as often as all its images would be shown, if all were labelled."""
         true, weights = self.dataset.boxes, np.full(len(self.dataset), UNBOXED_WEIGHT)
         weights[self.boxes.image] = 1
-        np.maximum.at(weights, true.image, 1 / self.shares[true.label])
+        np.maximum.at(weights, true.image, 1 / np.where(self.sparse, self.shares, 1)[true.label])
         if self.loader.repeats is not None:
             weights[true.image] = np.maximum(weights, self.loader.repeats)[true.image]
         return weights
 
 
-def sure_objects(judged: Judged) -> ScoredBoxes:
+def first_shares(dataset: Dataset) -> np.ndarray:
+    """Guess the share of each class's objects that is labelled, as if all sources showed the same scenes."""
+    unannotated, gaps = np.zeros(len(dataset.classes)), np.zeros(len(dataset.classes), bool)
+    for source, lacks in enumerate(dataset.coverage == Coverage.UNANNOTATED):
+        counts = dataset.select(dataset.images.source == source).state_counts()
+        unannotated += lacks * counts[:, State.UNKNOWN]
+        gaps |= ~lacks & counts[:, : State.ABSENT].any(1)
+    return ((1 - unannotated / len(dataset)) * np.where(gaps, FIRST_GUESS, 1)).clip(min=LOWEST_SHARE)
+
+
+def sure_objects(judged: Judged, dataset: Dataset) -> ScoredBoxes:
     """Return the open detections that are sure enough to learn from as if they were labelled."""
     chosen = np.zeros(len(judged.found), bool)
     for label, share in enumerate(judged.labelled_shares().tolist()):
@@ -105,4 +113,22 @@ def sure_objects(judged: Judged) -> ScoredBoxes:
         good = np.flatnonzero(precise & (unjudged * share <= SURPLUS * hits * (1 - share)))
         if len(good):
             chosen[rows][: good[-1] + 1] = True
-    return judged.found[chosen & (judged.verdict == Verdict.OPEN)]
+    sure, hits = (judged.found[chosen & (judged.verdict == verdict)] for verdict in (Verdict.OPEN, Verdict.HIT))
+    return sure[_occurs(dataset, sure, hits)[dataset.images.source[sure.image], sure.label]]
+
+
+def _occurs(dataset: Dataset, sure: ScoredBoxes, hits: ScoredBoxes) -> np.ndarray:
+    """Return `(sources, K)` booleans: where a class is boxed, or is found nearly as often as where it is boxed.
+
+    The model's precision is measured in the sources that box a class, and says nothing of other scenes. A few sure
+    detections there are more likely mistakes, which would multiply if it learnt from them.
+    """
+
+    def by_source(boxes: Boxes | ScoredBoxes) -> np.ndarray:
+        cells = dataset.cells(dataset.images.source[boxes.image], boxes.label)
+        return np.bincount(cells, minlength=dataset.coverage.size).reshape(dataset.coverage.shape)
+
+    images = np.bincount(dataset.images.source, minlength=len(dataset.sources))[:, None]
+    boxed = by_source(dataset.boxes) > 0
+    per_image = by_source(hits).sum(0) / (images * boxed).sum(0).clip(min=1)
+    return boxed | (by_source(sure) >= np.maximum(MIN_HITS, FREQUENCY * per_image * images))

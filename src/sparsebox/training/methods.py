@@ -11,7 +11,7 @@ from sparsebox.data import Coverage, Dataset, State
 from sparsebox.data.parts_map import OPEN_IMAGES, open_images_parts, parts_matrix
 from sparsebox.data.relations import parts as measure_parts
 from sparsebox.errors import InputError, listing
-from sparsebox.sampling import Federated, Propensity, Rule, Subclasses
+from sparsebox.sampling import Propensity, Rule, Subclasses
 from sparsebox.sampling.rules import RULES, Knowledge
 from sparsebox.training.classes import known_before
 from sparsebox.training.settings import Settings
@@ -47,10 +47,9 @@ def choose_rules(dataset: Dataset, settings: Settings, device: torch.device) -> 
         log.info(f"The {settings.method} method does not use the parts map.")
     if "federated" in rules:
         _warn_without_negatives(dataset)
-    elif auto and (causes := _federated_causes(dataset)):
-        rules["federated"] = Federated(causes)
-    sparse = _names(dataset, sparse_classes(dataset, rules)) if auto else []
-    if sparse and settings.auto_propensity:
+    elif auto:
+        _warn_without_label_file(dataset)
+    if auto and settings.auto_propensity and "federated" not in rules and dataset.gaps().any():
         rules["propensity"] = Propensity(torch.ones(len(implied), device=device))
 
     chosen = " and ".join(rules)
@@ -60,7 +59,7 @@ def choose_rules(dataset: Dataset, settings: Settings, device: torch.device) -> 
         )
     log.info(f"Method: {chosen or 'baseline'}")
     if auto:
-        _explain(dataset, rules, sparse, settings)
+        _explain(dataset, rules, settings)
     if dataset.classes.parents:
         rules["subclasses"] = Subclasses(torch.from_numpy(dataset.classes.ancestors.T.copy()).to(device))
     return rules
@@ -84,17 +83,11 @@ def learned_classes(dataset: Dataset, settings: Settings) -> np.ndarray:
     return dataset.classes.implied_by(_boxed(dataset)) | known_before(dataset.classes, settings)
 
 
-def left_out(dataset: Dataset, rules: Mapping[str, Rule]) -> np.ndarray:
-    """Return `(sources, K)` booleans: where the federated rule leaves a class's gaps out of the loss."""
-    rule = rules.get("federated")
-    return np.isin(dataset.coverage, rule.coverages if isinstance(rule, Federated) else [])
-
-
-def sparse_classes(dataset: Dataset, rules: Mapping[str, Rule]) -> np.ndarray:
-    """Return `(K,)` booleans: the classes with gaps that the federated rule does not leave out."""
-    sparse, federated = np.zeros(len(dataset.classes), bool), left_out(dataset, rules)
-    for source in np.flatnonzero(~federated.all(1)):
-        sparse |= dataset.select(dataset.images.source == source).gaps() & ~federated[source]
+def sparse_classes(dataset: Dataset) -> np.ndarray:
+    """Return `(K,)` booleans: the classes that a source boxes only here and there, and does not say where."""
+    sparse, explained = np.zeros(len(dataset.classes), bool), np.isin(dataset.coverage, dataset.ignorable_gaps())
+    for source in np.flatnonzero(~explained.all(1)):
+        sparse |= dataset.select(dataset.images.source == source).gaps() & ~explained[source]
     return sparse
 
 
@@ -111,32 +104,28 @@ def _names(dataset: Dataset, chosen: np.ndarray) -> list[str]:
     return [dataset.classes.names[label] for label in np.flatnonzero(chosen)]
 
 
-def _explain(dataset: Dataset, rules: Mapping[str, Rule], sparse: list[str], settings: Settings) -> None:
+def _explain(dataset: Dataset, rules: Mapping[str, Rule], settings: Settings) -> None:
     if not (gaps := dataset.gaps()).any():
         log.info("  Every class is verified in every image. If the labels have gaps, say so with --incomplete.")
         return
-    learnable = gaps & _boxed(dataset)
-    untaught = left_out(dataset, rules).max(0) & learnable & ~known_before(dataset.classes, settings)
-    if names := listing(_names(dataset, untaught), 5):
-        log.info(f"  Some images were never checked for {names}. There, these classes give no loss.")
-    if sparse:
-        log.info(f"  Only some {listing(sparse, 5)} are boxed, and nothing says where they are absent.")
-    if sparse and settings.auto_repeat:
+    learnable, sparse = gaps & _boxed(dataset), sparse_classes(dataset) & ("federated" not in rules)
+    if names := listing(_names(dataset, learnable & ~sparse & ~known_before(dataset.classes, settings)), 5):
+        log.info(f"  Some images were never checked for {names}.")
+    if names := listing(_names(dataset, sparse), 5):
+        log.info(f"  Only some {names} are boxed, and nothing says where they are absent.")
+    if sparse.any() and settings.auto_repeat:
         log.info("  The images that have their boxes are shown more often.")
-    if "propensity" in rules:
+    if "propensity" in rules and learnable.any():
         log.info("  An unboxed region counts less as background, the more it looks like one of them.")
     if settings.auto_boxes and learnable.any():
         log.info("  Twice on the way, the model's surest finds of unlabelled objects join the labels.")
 
 
-def _federated_causes(dataset: Dataset) -> list[Coverage]:
-    """Return the kinds of gap that `auto` leaves out of the loss, and warn if a file of labels seems to be lacking."""
-    causes = dataset.ignorable_gaps()
-    if Coverage.IMAGE_LABELS in dataset.coverages().difference(causes):
+def _warn_without_label_file(dataset: Dataset) -> None:
+    if Coverage.IMAGE_LABELS in dataset.coverages().difference(dataset.ignorable_gaps()):
         log.warning(
             "No image-level label says that a class is absent. Give the label file with --labels, if it exists."
         )
-    return causes
 
 
 def _warn_without_negatives(dataset: Dataset) -> None:
