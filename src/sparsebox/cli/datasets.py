@@ -1,5 +1,6 @@
 """Commands that inspect, reshape and convert datasets."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -71,6 +72,7 @@ def merge(
     data: Annotated[list[Path], typer.Argument(metavar="DATA", help="Datasets, in any mix of formats.")],
     out: OutFolder,
     rename: Annotated[list[str] | None, _per_source("OLD=NEW", "Rename a class; or a YAML file of old: new.")] = None,
+    absent: Annotated[list[str] | None, _per_source("CLASSES", "These do not occur; or all that it lacks.")] = None,
     incomplete: Annotated[list[str] | None, _per_source("CLASSES", "Unknown, not absent, where unboxed.")] = None,
     partial: Annotated[list[str] | None, _per_source("CLASSES", "Only some instances in an image are boxed.")] = None,
     split: Annotated[list[str] | None, _per_source("NAME", "Take only this split.")] = None,
@@ -82,7 +84,7 @@ def merge(
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Join datasets by class name. A class that a source lacks is unknown in its images, not absent.
+    """Join datasets by class name. A class that a source lacks is unknown in its images, unless --absent names it.
 
     An option marked [SOURCE:] may be repeated. It holds for all sources, or for the one whose path, name or number
     comes before a colon: sparsebox merge a b --rename b:goal=goalpost --incomplete a:ball --out both
@@ -91,11 +93,21 @@ def merge(
 
     reading |= {"incomplete": incomplete, "partial": partial, "split": split, "images": images}
     reading |= {"labels": labels, "hierarchy": hierarchy, "names": names}
-    merged = sparsebox.merge(data, out=out, rename=rename, copy_images=copy_images, **reading)
+    reading |= {"rename": rename, "absent": absent, "copy_images": copy_images}
+    merged = sparsebox.merge(data, out=out, **reading)
     if as_json:
         print_json({"images": len(merged), "boxes": len(merged.boxes), **merged.history[-1]})
     else:
-        print_merge(merged, out)
+        print_merge(merged, out, ["sparsebox", "merge", *map(str, data), *_typed(reading)])
+
+
+def _typed(options: dict[str, Any]) -> Iterator[str]:
+    """Yield the words that give these options."""
+    for name, given in options.items():
+        for value in filter(None, given if isinstance(given, list) else [given]):
+            yield f"--{name.replace('_', '-')}"
+            if value is not True:
+                yield str(value)
 
 
 @app.command()

@@ -59,13 +59,19 @@ def print_inspection(report: Mapping[str, Any]) -> None:
     print(f"  {printable(report['train']['command'])}")
 
 
-def print_merge(merged: Dataset, out: Path) -> None:
-    """Print the boxes of each class in each source, and what became of the pictures that they share."""
+def print_merge(merged: Dataset, out: Path, command: list[str]) -> None:
+    """Print the boxes of each class in each source, and what became of the pictures that they share.
+
+    Args:
+        command: The words that made it, without `--out`.
+    """
     step = merged.history[-1]
 
     def cell(entry: Mapping[str, Any] | None) -> str:
         if entry is None:
             return "unknown"
+        if entry["labels"] == "absent":
+            return "absent"
         return f"{entry['boxes']:,}" + ("" if entry["labels"] == "complete" else f" ({entry['labels']})")
 
     sources = step["sources"].values()
@@ -77,6 +83,10 @@ def print_merge(merged: Dataset, out: Path) -> None:
         print(f"Boxes of one object that now count once: {step['repeated_boxes']:,}.")
     if step["held_out"]:
         print(f"Pictures that left a split because another source holds them out: {step['held_out']:,}.")
+    lacking = [name for name, source in step["sources"].items() if len(source["classes"]) < len(merged.classes)]
+    if options := [word for name in lacking if f"{name}:all" not in command for word in ("--absent", f"{name}:all")]:
+        print("If a source's unknown classes never occur in its images, say so. Name them, or `all`:")
+        print(f"  {printable(shlex.join([*command, *options, '--out', f'{out}-absent']))}\n")
     splits = "".join(f", {len(rows):,} in {printable(name)}" for name, rows in merged.splits.items())
     print(f"Wrote {out}: {len(merged):,} images{splits}. Train with:")
     print(f"  {shlex.join(['sparsebox', 'train', str(out), '--out', f'runs/{out.name}'])}")

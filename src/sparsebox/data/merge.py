@@ -16,6 +16,7 @@ from sparsebox.data.convert import save
 from sparsebox.data.copies import same_pictures
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.load import Data
+from sparsebox.data.merging.absent import with_absent
 from sparsebox.data.merging.align import aligned, united_classes
 from sparsebox.data.merging.inputs import Renames, Scoped, read_inputs
 from sparsebox.data.merging.shared import fused, without_leaks
@@ -28,10 +29,11 @@ def merge(
     *data: Data | Sequence[Data],
     out: PathLike | None = None,
     rename: Renames = None,
+    absent: Scoped = None,
     copy_images: bool = False,
     **reading: Scoped | bool,
 ) -> Dataset:
-    """Return several datasets as one. A class that a source lacks is unknown in its images, never absent.
+    """Return several datasets as one. A class that a source lacks is unknown in its images, unless `absent` names it.
 
     Splits stay apart. A picture that several sources hold becomes one image, held out if any of them holds it out.
 
@@ -39,6 +41,7 @@ def merge(
         data: Datasets, or their folders or annotation files, one by one or as a list.
         out: A new folder to save the result in.
         rename: `{"old": "new"}`, or a list of `"old=new"` and YAML files.
+        absent: `"SOURCE:a,b"`, or a list of such: classes that do not occur in that source. `all` is all that it lacks.
         reading: `split` and the options of `load`, each one value or a list. A value or an old name that starts with
             `SOURCE:` holds for that source alone: `incomplete="b:apple"`. SOURCE is its path, name or number from 1.
 
@@ -50,9 +53,9 @@ def merge(
         raise InputError("There is nothing to merge. Give some datasets.")
     if out is not None:
         refuse_existing(Path(out))
-    inputs = read_inputs(given, rename, reading)
+    inputs = read_inputs(given, rename, reading | {"absent": absent})
     classes = united_classes([(item.dataset.classes, item.renamed) for item in inputs])
-    parts = {item.name: aligned(item.dataset, item.renamed, classes) for item in inputs}
+    parts = with_absent({item.name: aligned(item.dataset, item.renamed, classes) for item in inputs}, inputs)
     for first, *others in classes.lookalikes():
         option = " ".join(f"--rename {shlex.quote(f'{other}={first}')}" for other in others)
         log.warning(f"{listing(map(repr, [first, *others]))} differ only by case or spacing. To join them: {option}")
@@ -138,9 +141,9 @@ def _with_distinct_images(dataset: Dataset, owners: pa.Array) -> Dataset:
 def _description(part: Dataset) -> dict[str, Any]:
     """Return what a source brings: for each class that it annotates, the boxes and how thorough they are."""
     boxes, states = np.bincount(part.boxes.label, minlength=len(part.classes)), part.state_counts()
-    gaps = np.select(
-        [states[:, State.PARTIAL] > 0, states[:, State.UNKNOWN] > 0], ["partial", "incomplete"], "complete"
-    )
+    kinds = {"partial": states[:, State.PARTIAL] > 0, "incomplete": states[:, State.UNKNOWN] > 0}
+    kinds["absent"] = states[:, State.ABSENT] == len(part)
+    gaps = np.select(list(kinds.values()), list(kinds), "complete")
     annotated = np.flatnonzero((part.coverage != Coverage.UNANNOTATED).any(0) | (boxes > 0))
     classes = {part.classes.names[k]: {"boxes": int(boxes[k]), "labels": str(gaps[k])} for k in annotated}
     return {"images": len(part), "classes": classes, "history": list(part.history)}

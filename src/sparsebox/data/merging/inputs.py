@@ -23,12 +23,21 @@ Renames = Mapping[str, str] | Scoped
 
 
 @dataclass(frozen=True)
+class Absent:
+    """Classes that `--absent` names, and whether it names them for this source alone."""
+
+    text: str
+    scoped: bool
+
+
+@dataclass(frozen=True)
 class Input:
     """One dataset of a merge. `renamed` holds the name that each of its classes has in the result."""
 
     name: str
     dataset: Dataset
     renamed: tuple[str, ...]
+    absent: tuple[Absent, ...] = ()
 
 
 def read_inputs(data: Sequence[Data], rename: Renames, options: Mapping[str, Any]) -> list[Input]:
@@ -43,6 +52,8 @@ def read_inputs(data: Sequence[Data], rename: Renames, options: Mapping[str, Any
 
     options = dict(options)
     gaps = {key: scoped(options.pop(key, None)) for key in ("incomplete", "partial")}
+    said = scoped(options.pop("absent", None))
+    absent = [tuple(Absent(text, len(at) == 1) for at, text in said if index in at) for index in range(len(data))]
     own: list[dict[str, Any]] = [{} for _ in data]
     for key, given in options.items():
         # What is said of one source outranks what is said of all.
@@ -56,7 +67,7 @@ def read_inputs(data: Sequence[Data], rename: Renames, options: Mapping[str, Any
         pairs = [(*scoped(old)[0], new) for old, new in rename.items()]
     else:
         pairs = [(sources, *pair) for sources, text in scoped(rename) for pair in _pairs(text)]
-    return _with_gaps(list(map(Input, names, datasets, _renamed(datasets, pairs))), gaps)
+    return _with_gaps(list(map(Input, names, datasets, _renamed(datasets, pairs), absent)), gaps)
 
 
 def _names(data: Sequence[Data]) -> list[str]:
