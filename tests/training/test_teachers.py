@@ -76,8 +76,8 @@ def ranked(scenes, outcomes, absent_in=None, boxes=None):
 
 
 def test_a_threshold_is_the_lowest_that_reaches_the_precision_where_the_class_is_verified(scenes):
-    scores = ranked(scenes, "hmmmuuuuhhhhmmmmmm", absent_in=2)  # precision dips, recovers, and is 5/10 at the 14th
-    assert fit_thresholds(scores, 0.5)["car"] == (pytest.approx(0.87), "verified precision")
+    scores = ranked(scenes, "hmmmhhhhmmmmmm", absent_in=2)  # precision dips, recovers, and is 5/10 at the 10th
+    assert fit_thresholds(scores, 0.5)["car"] == (pytest.approx(0.91), "verified precision")
     assert fit_thresholds(scores, 0.9)["car"].score == 1
     assert fit_thresholds(ranked(scenes, "m" * 12, absent_in=2), 0.5)["car"].score is None
 
@@ -87,9 +87,10 @@ def test_a_class_with_too_few_boxes_takes_the_median_of_the_others(scenes):
     assert fit_thresholds(ranked(scenes, "hhh", 2), 0.5)["car"] == (0.5, "too few held-out boxes")
 
 
-def test_where_no_image_verifies_absence_the_precision_is_estimated(scenes):
+@pytest.mark.parametrize("absent_in", [None, 2])
+def test_where_detections_go_unjudged_the_precision_is_estimated(scenes, absent_in):
     # Verified precision is 1 throughout. But after the first ten, only unverified images get detections.
-    threshold = fit_thresholds(ranked(scenes, "hu" * 5 + "u" * 20, boxes=10), 0.5)["car"]
+    threshold = fit_thresholds(ranked(scenes, "hu" * 5 + "u" * 20, absent_in, boxes=10), 0.5)["car"]
     assert threshold.basis == "estimated precision" and 0.79 <= threshold.score <= 0.85
 
 

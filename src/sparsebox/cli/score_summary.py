@@ -1,5 +1,6 @@
 """The result of `evaluate`, as text for a terminal."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from sparsebox.cli.options import print_table
@@ -7,7 +8,7 @@ from sparsebox.console import printable
 from sparsebox.errors import listing, percent
 
 
-def print_scores(document: dict[str, Any], precision: float | None = None) -> None:
+def print_scores(document: dict[str, Any], precision: float | None = None, notes: Iterable[str] = ()) -> None:
     """Print the document of `Scores.to_json`, with what the command added to it, in per cent."""
     first, last, score = document["iou"][0], document["iou"][-1], document["score"]
     facts = [f"Protocol {document['protocol']}", f"IoU {first:g}" + f" to {last:g}" * (last != first)]
@@ -23,6 +24,7 @@ def print_scores(document: dict[str, Any], precision: float | None = None) -> No
         columns |= {"precise_score": (f"score for precision {precision:g}", _threshold)}
         columns |= {"precise_recall": ("its recall", percent)}
     columns |= {"left_out": ("left out", int)} if any(row["left_out"] for row in document["table"]) else {}
+    columns |= {"unjudged": (f"unjudged@{score:g}", int)} if document["unjudged"] else {}
     rows = [[show(row[key]) for key, (_, show) in columns.items()] for row in document["table"]]
     print_table([title for title, _ in columns.values()], rows)
 
@@ -42,6 +44,8 @@ def print_scores(document: dict[str, Any], precision: float | None = None) -> No
             f"Left out: {document['left_out']:,} unmatched detections of classes that are unknown or partial in "
             "their image."
         )
+    for note in notes:
+        print(printable(note))
     if names := document["never_absent"]:
         print(f"Never verified absent, so precision and AP are overestimates: {printable(listing(names))}.")
     if "sweep" in document:

@@ -79,6 +79,7 @@ def evaluate(
     from sparsebox.data.cells import write_sheet
     from sparsebox.evaluation.run import check_score, load_truth
     from sparsebox.evaluation.scores import plain
+    from sparsebox.evaluation.unjudged import unjudged_note
     from sparsebox.files import refuse_existing
 
     check_score(score, "--score")
@@ -110,6 +111,10 @@ def evaluate(
     if classes:
         document["subset"] = {"classes": classes, **scores.mean(classes), **means(classes)}
     document |= means(None)
+    notes = [unjudged_note(scores, score)]
+    if other:
+        document["against"] = other.unjudged_figures(score)
+        notes += [f"Of the other detections, {note}"] if (note := unjudged_note(other, score)) else []
     if errors:
         document["errors"] = scores.errors(score).to_json()
     if csv:
@@ -122,7 +127,7 @@ def evaluate(
     if as_json:
         print_json(document)
     else:
-        print_scores(document, precision)
+        print_scores(document, precision, filter(None, notes))
     _warn(scores)
 
 

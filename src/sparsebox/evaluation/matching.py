@@ -33,7 +33,7 @@ class Matches:
         hit: The lanes in which it is a true positive.
         miss: The lanes in which it is a false positive. In any other lane it is neither.
         depth: How many better detections of its class its image has.
-        left_out: `(K,)` unmatched detections, in the first lane, of a class that is not verified in their image.
+        unjudged: The lanes in which it would be a false positive, if its class were verified in its image.
         counted: `(M, A)` whether each true box is one to be found.
         counts: `(K, A)` how many of those each class has.
         found_at: `(M,)` the score of the detection that hit each true box in the first lane, or -inf.
@@ -51,7 +51,7 @@ class Matches:
     hit: np.ndarray
     miss: np.ndarray
     depth: np.ndarray
-    left_out: np.ndarray
+    unjudged: np.ndarray
     counted: np.ndarray
     counts: np.ndarray
     found_at: np.ndarray
@@ -100,7 +100,7 @@ class _Ranked(NamedTuple):
     hit: np.ndarray
     miss: np.ndarray
     depth: np.ndarray
-    left_out: np.ndarray
+    unjudged: np.ndarray
 
 
 def match(truth: Dataset, found: ScoredBoxes, protocol: Protocol, min_score: float | None = None) -> Matches:
@@ -133,7 +133,7 @@ def match(truth: Dataset, found: ScoredBoxes, protocol: Protocol, min_score: flo
     row, starts, score = _rank(truth, found, label, protocol)
     image, depth = np.empty((2, len(row)), np.int32)
     hit, miss = np.empty((2, len(row)), np.uint64)
-    left_out = np.zeros(classes, np.int64)
+    unjudged = np.zeros(len(row), np.uint64)
 
     def work(run: tuple[int, int]) -> None:
         first, last = run
@@ -149,7 +149,7 @@ def match(truth: Dataset, found: ScoredBoxes, protocol: Protocol, min_score: flo
             hit[span],
             miss[span],
             depth[span],
-            left_out[first:last],
+            unjudged[span],
         )
         _match(ranked, targets._replace(starts=truth_starts[first : last + 1]), rules)
 
@@ -158,7 +158,7 @@ def match(truth: Dataset, found: ScoredBoxes, protocol: Protocol, min_score: flo
     found_at[order] = targets.found_at
     counts = np.stack([np.bincount(boxes.label[wanted], minlength=classes) for wanted in counted.T], axis=1)
     return Matches(
-        protocol, truth, found, thresholds, starts, row, image, score, hit, miss, depth, left_out, counted, counts,
+        protocol, truth, found, thresholds, starts, row, image, score, hit, miss, depth, unjudged, counted, counts,
         found_at, cut,
     )  # fmt: skip
 
@@ -316,11 +316,11 @@ def _match(ranked: _Ranked, truth: _Truth, rules: _Rules) -> None:
                     if not rules.fallback:
                         break
 
+            fits = none
+            for span in range(len(rules.areas)):
+                inside = (area >= rules.areas[span, 0]) & (area <= rules.areas[span, 1])
+                fits |= np.uint64(inside) << np.uint64(span * steps)
             if ranked.verified[at]:
-                fits = none
-                for span in range(len(rules.areas)):
-                    inside = (area >= rules.areas[span, 0]) & (area <= rules.areas[span, 1])
-                    fits |= np.uint64(inside) << np.uint64(span * steps)
                 ranked.miss[at] = unmatched & fits * first_range
-            elif unmatched & one:
-                ranked.left_out[label] += 1
+            else:
+                ranked.unjudged[at] = unmatched & fits * first_range

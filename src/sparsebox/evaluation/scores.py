@@ -1,6 +1,7 @@
 """The result of an evaluation, and what can be read from it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Unpack
 
@@ -10,6 +11,7 @@ from sparsebox.display import Displayed
 from sparsebox.errors import InputError, counted
 from sparsebox.evaluation.averaging import average, known_mean, mean_ap
 from sparsebox.evaluation.bootstrap import Interval, Resampling, bootstrap
+from sparsebox.evaluation.chances import chances
 from sparsebox.evaluation.matching import Matches
 from sparsebox.evaluation.mistakes import Errors, find_errors
 
@@ -23,6 +25,13 @@ class Point(NamedTuple):
     precision: float
     recall: float
     f1: float
+
+
+class Unjudged(NamedTuple):
+    """Of a class's `confident` detections, those that are neither right nor wrong: it is unverified in their image."""
+
+    unjudged: int
+    confident: int
 
 
 class Curve(NamedTuple):
@@ -127,7 +136,39 @@ class Scores(Displayed):
     @property
     def left_out(self) -> int:
         """How many unmatched detections are no false positives, as their class is not verified in their image."""
-        return int(self.matches.left_out.sum())
+        return int(np.count_nonzero(self.matches.unjudged & 1))
+
+    def confident(self, score: float = 0.5) -> int:
+        """Return how many detections lie above a score."""
+        return int(np.count_nonzero(self.matches.score > score))
+
+    def unjudged(self, score: float = 0.5) -> dict[str, Unjudged]:
+        """Return how many of each class's detections above a score were left out, for the classes that have any.
+
+        A class without a true box has no score, but is listed here.
+        """
+        matches, above = self.matches, self.matches.score > score
+        counts = matches.per_class((matches.unjudged & 1).astype(bool) & above), matches.per_class(above)
+        rows = zip(matches.truth.classes.names, *(column.tolist() for column in counts), strict=True)
+        return {name: Unjudged(count, total) for name, count, total in rows if count}
+
+    @cached_property
+    def strict_classes(self) -> dict[str, float]:
+        """Each class's AP when the detections that were left out count as false positives."""
+        matches = self.matches
+        if not matches.unjudged.any():
+            return self.classes
+        ap = average(replace(matches, miss=matches.miss | matches.unjudged), above=-np.inf)[0]
+        return self._named(ap[:, 0, self._steps].mean(1).tolist())
+
+    @property
+    def strict_map(self) -> float:
+        """The score to choose between models by: the mean of `strict_classes`. On complete labels it is `map`.
+
+        If the unverified images lack the class, this is the true AP. If they are like the others, and a share `k` of
+        the objects is labelled, every model's precision shrinks by that same factor, so the models keep their order.
+        """
+        return known_mean(np.array(list(self.strict_classes.values()))) if self.matches.unjudged.any() else self.map
 
     @property
     def over_limit(self) -> int:
@@ -165,11 +206,28 @@ class Scores(Displayed):
         ends = np.flatnonzero(np.diff(score, append=-np.inf))  # no threshold parts equal scores
         return Curve(score[ends], hits[ends] / (ends + 1), hits[ends] / matches.counts[label, 0])
 
+    def expected_curve(self, name: str) -> Curve:
+        """Return `curve` as complete labels would give it: an estimate, if detections of the class went unjudged."""
+        matches, label = self.matches, int(self._chosen([name]).argmax())
+        span = slice(matches.starts[label], matches.starts[label + 1])
+        hit, miss = (outcome[span] for outcome in self._outcomes)
+        unjudged = (matches.unjudged[span] & 1).astype(bool)
+        if not (unjudged.any() and hit.any()):
+            return self.curve(name)
+        score, hit, miss = (values[hit | miss | unjudged] for values in (matches.score[span], hit, miss))
+        chance, labelled = chances(score, hit, miss)
+        right, ends = chance.cumsum(), np.flatnonzero(np.diff(score, append=-np.inf))
+        objects = max(matches.counts[label, 0] / labelled, right[-1])
+        return Curve(score[ends], right[ends] / (ends + 1), right[ends] / objects)
+
     def thresholds(self, precision: float | None = None) -> dict[str, Point | None]:
-        """Return each class's point of best F1, or its point of most recall that reaches a precision, if it has one."""
+        """Return each class's point of best F1, or its point of most recall that reaches a precision, if it has one.
+
+        Where detections of a class went unjudged, the point is that of `expected_curve`.
+        """
         if precision is not None and not 0 < precision <= 1:
             raise InputError(f"--precision is {precision:g}. Give a fraction above 0 and at most 1, such as 0.9.")
-        return {name: self.curve(name).best(precision) for name in self.classes}
+        return {name: self.expected_curve(name).best(precision) for name in self.classes}
 
     def sweep(self, classes: Names | None = None, scores: Sequence[float] | None = None) -> list[dict[str, float]]:
         """Return `score`, `map` and `ap50` when only detections above each score count: the paper's Figure 4."""
@@ -196,7 +254,8 @@ class Scores(Displayed):
     def table(self, score: float = 0.5, precision: float | None = None) -> list[dict[str, Any]]:
         """Return a row for each class, with precision and recall above `score` and the chosen thresholds."""
         matches = self.matches
-        counts = self._named(np.c_[matches.counts[:, 0], np.diff(matches.starts), matches.left_out].tolist())
+        left_out, unjudged = matches.per_class((matches.unjudged & 1).astype(bool)), self.unjudged(score)
+        counts = self._named(np.c_[matches.counts[:, 0], np.diff(matches.starts), left_out].tolist())
         points, best = self.at(score), self.thresholds()
         precise = {} if precision is None else self.thresholds(precision)
         rows = []
@@ -209,8 +268,14 @@ class Scores(Displayed):
             if precision is not None:
                 point = precise[name]
                 row |= {"precise_score": point and point.score, "precise_recall": point and point.recall}
+            row |= {"unjudged": unjudged[name].unjudged if name in unjudged else 0}
             rows.append(row)
         return rows
+
+    def unjudged_figures(self, score: float = 0.5) -> dict[str, Any]:
+        """Return `confident`, `unjudged` and `strict_map`, as JSON holds them."""
+        figures = {"confident": self.confident(score), "unjudged": self.unjudged(score), "strict_map": self.strict_map}
+        return plain(figures)
 
     def to_json(self, score: float = 0.5, precision: float | None = None) -> dict[str, Any]:
         """Return the document that `evaluate --json` prints, with None in place of NaN."""
@@ -229,6 +294,8 @@ class Scores(Displayed):
                 "boxes": int(matches.counts[:, 0].sum()),
                 "detections": len(matches.row),
                 "left_out": self.left_out,
+                **self.unjudged_figures(score),
+                "strict_classes": self.strict_classes,
                 "over_limit": self.over_limit,
                 "skipped": self.skipped,
                 "never_absent": self.never_absent,

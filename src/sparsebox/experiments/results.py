@@ -64,7 +64,7 @@ def results_of(grid: Grid, cells: Sequence[Cell], truth: Dataset, classes: list[
 
 def _row(name: str, alpha: float, cells: list[Cell], scores: list[Scores], classes: list[str] | None) -> dict[str, Any]:
     runs = [
-        {"seed": cell.seed, **_figures(own, classes), **_provenance(cell)}
+        {"seed": cell.seed, **_figures(own, classes), **own.unjudged_figures(CONFIDENT), **_provenance(cell)}
         for cell, own in zip(cells, scores, strict=True)
     ]
     row: dict[str, Any] = {"method": name, "alpha": alpha}

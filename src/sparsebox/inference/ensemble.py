@@ -164,7 +164,7 @@ def _merits(scores: Sequence[Validation], classes: Classes, knows: np.ndarray) -
 
 
 def _class_aps(given: Validation) -> tuple[str | None, Mapping[str, float]]:
-    """Return the protocol, if it is known, and each class's AP."""
+    """Return the protocol, if it is known, and each class's strict AP, which an unjudged detection cannot flatter."""
     if isinstance(given, Mapping):
         return None, given
     if not isinstance(given, Scores) and is_run(Path(given)):
@@ -172,9 +172,9 @@ def _class_aps(given: Validation) -> tuple[str | None, Mapping[str, float]]:
             raise InputError(f"{given} was not validated. Give the output of `sparsebox evaluate --json` for it.")
         given = stored
     if isinstance(given, Scores):
-        return given.protocol, given.classes
+        return given.protocol, given.strict_classes
     document = read_json(Path(given))
-    aps = document.get("classes") if isinstance(document, dict) else None
+    aps = document.get("strict_classes", document.get("classes")) if isinstance(document, dict) else None
     if not isinstance(aps, dict) or not all(isinstance(ap, int | float) and 0 <= ap <= 1 for ap in aps.values()):
         raise InputError(
             f"{given} holds no AP for each class, from 0 to 1. Give a run, or what `evaluate --json` prints."

@@ -11,12 +11,14 @@ from sparsebox.errors import counted, listing
 from sparsebox.evaluation import Scores
 from sparsebox.evaluation.mistakes import KINDS
 from sparsebox.evaluation.scores import plain
+from sparsebox.evaluation.unjudged import unjudged_note
 from sparsebox.reports.pages import render
 from sparsebox.reports.sheet import Entry, Groups, sheet
 from sparsebox.reports.worst import Album
 
 MOST_MODELS = 48
 _PICTURES, _OF_A_KIND = 240, 6  # on a page, and of one kind of error of one model
+_MOST_NOTES = 6  # on the unjudged detections of single models; the table of classes has them all
 _SAMPLES = 200, 1000  # the fewest and the most resamplings by default
 _VISITS = 2e8  # of detections, by all resamplings together
 
@@ -38,7 +40,7 @@ def compose(title: str, entries: Sequence[Entry], view: View, experiment: dict[s
     values: dict[str, Any] = {"title": title, "score": view.score, "experiment": experiment, "entries": entries}
     groups = _groups(first, view.classes)
     if first:
-        values |= {"facts": facts(first), "iou": first.matches.protocol.thresholds, "notes": _notes(scored)}
+        values |= {"facts": facts(first), "iou": first.matches.protocol.thresholds, "notes": _notes(scored, view.score)}
     if first and first.classes:
         values |= _errors(scored, view.score) | ({} if experiment else _headlines(scored, groups, view))
     return render("reports/templates/report.html", sheet=sheet(entries, groups, view.score), **values)
@@ -74,8 +76,10 @@ def _groups(scores: Scores | None, classes: str | Sequence[str] | None) -> Group
     return {"All classes": None, f"Only {listing(names, 4)}": names}
 
 
-def _notes(scored: dict[str, Scores]) -> list[str]:
-    notes = cautions(next(iter(scored.values())))
+def _notes(scored: dict[str, Scores], score: float) -> list[str]:
+    unjudged = {name: note for name, scores in scored.items() if (note := unjudged_note(scores, score))}
+    notes = [f"{name}: " * (len(scored) > 1) + note for name, note in unjudged.items()][:_MOST_NOTES]
+    notes += cautions(next(iter(scored.values())))
     omissions = {
         "Unmatched detections that are left out, as their class is unknown or partial in their image": [
             scores.left_out for scores in scored.values()

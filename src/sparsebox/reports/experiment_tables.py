@@ -1,10 +1,11 @@
 """An experiment's results as tables of text."""
 
 import re
+from collections import Counter
 from typing import Any
 
 from sparsebox.console import printable
-from sparsebox.errors import percent
+from sparsebox.errors import listing, percent
 
 METRICS = ("map", "ap50", "confident_ap50", "precision", "recall")
 
@@ -12,7 +13,7 @@ Table = list[list[str]]
 
 
 def tables(results: dict[str, Any]) -> list[Table]:
-    """Return the table of methods, and one of the reported classes for each alpha. Headers come first."""
+    """Return the table of methods, and for each alpha those of its classes. Headers come first."""
     score, rows = results["score"], results["rows"]
     figures = ["AP", "AP50", f"AP50 above {score}", "precision", "recall"]
     main = [["method", "alpha", "seeds", *figures, "AP gain", "recall gain", "recovered"], *map(_line, rows)]
@@ -22,17 +23,55 @@ def tables(results: dict[str, Any]) -> list[Table]:
             own = [row for row in rows if row["alpha"] == alpha]
             lines = [[name, *(percent(row["classes"][name]["ap50"]) for row in own)] for name in own[0]["classes"]]
             found.append([[f"AP50 at alpha {alpha:g}", *(row["method"] for row in own)], *lines])
+    return found + _unjudged(rows, score)
+
+
+def _unjudged(rows: list[dict[str, Any]], score: float) -> list[Table]:
+    """Return, for each alpha that has any, the confident detections that the truth could not judge, over all seeds."""
+    found = []
+    for alpha in dict.fromkeys(row["alpha"] for row in rows):
+        runs = {row["method"]: row["runs"] for row in rows if row["alpha"] == alpha}
+        counts = {method: _counts(own) for method, own in runs.items()}
+        if not (names := dict.fromkeys(name for own in counts.values() for name in own)):
+            continue
+        lines = [[name, *(f"{own[name]:,}" for own in counts.values())] for name in names]
+        totals = (f"{counts[key].total():,} of {sum(run['confident'] for run in runs[key]):,}" for key in runs)
+        strict = (percent(sum(run["strict_map"] for run in own) / len(own)) for own in runs.values())
+        header = [f"Unjudged above {score} at alpha {alpha:g}", *runs]
+        found.append([header, *lines, ["(all classes)", *totals], ["(strict AP)", *strict]])
     return found
+
+
+def _counts(runs: list[dict[str, Any]]) -> Counter[str]:
+    counts = Counter[str]()
+    for run in runs:
+        counts.update({name: own["unjudged"] for name, own in run.get("unjudged", {}).items()})
+    return counts
+
+
+def _mostly_unjudged(results: dict[str, Any]) -> str:
+    methods = dict.fromkeys(
+        row["method"]
+        for row in results["rows"]
+        if 2 * _counts(row["runs"]).total() > sum(run.get("confident", 0) for run in row["runs"])
+    )
+    if not methods:
+        return ""
+    return (
+        f" Most confident detections of {listing(methods)} went unjudged, so AP and precision may be far too high. "
+        "Compare by strict AP, which counts them as wrong."
+    )
 
 
 def caption(results: dict[str, Any]) -> str:
     """Say what the figures are."""
     classes = f"{len(results['classes'])} reported classes" if results["classes"] else "all classes"
-    return (
+    text = (
         f"Percent, under the {results['protocol']} protocol, for {classes} in {results['truth']['images']:,} images: "
         f"the mean and standard deviation over seeds. Precision and recall count scores above {results['score']}. "
         f"Gains are over {results['against']}, with paired 95% intervals from resampling the images."
     ) + " Recovered is the share of the baseline's lost AP that a method wins back." * _recovers(results)
+    return text + _mostly_unjudged(results)
 
 
 def _recovers(results: dict[str, Any]) -> bool:

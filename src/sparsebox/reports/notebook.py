@@ -13,6 +13,7 @@ from sparsebox.data.relations import Relations
 from sparsebox.data.sizes import in_fractions
 from sparsebox.errors import InputError
 from sparsebox.evaluation import Scores
+from sparsebox.evaluation.unjudged import unjudged_note
 from sparsebox.reports.compose import cautions, facts
 from sparsebox.reports.crops import Crop, blank, crop, open_picture
 from sparsebox.reports.curves import RECALLS, class_curves
@@ -73,7 +74,8 @@ def _scores(scores: Scores) -> str:
         for k in _most(counts)
         if (name := names[k]) in points
     ]
-    more: dict[str, Any] = {"notes": cautions(scores), "figures": {"mAP": scores.map, "AP50": scores.ap50}}
+    notes = [*filter(None, [unjudged_note(scores, CONFIDENT)]), *cautions(scores)]
+    more: dict[str, Any] = {"notes": notes, "figures": {"mAP": scores.map, "AP50": scores.ap50}}
     if rows:
         more["curve"] = (100 * np.c_[RECALLS, 1 - class_curves(scores)["envelope"].mean(0)]).round(1).tolist()
         kinds = Album().errors(scores, CONFIDENT, 1)["kinds"]

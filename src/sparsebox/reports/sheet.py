@@ -44,11 +44,13 @@ def sheet(entries: Sequence[Entry], groups: Groups, score: float) -> dict[str, A
         labels.append({"models": None, "states": states})
     classes = list(dict.fromkeys([*boxes, *trained]))
     plotted = set(sorted(boxes, key=lambda name: -boxes[name])[: MOST_CURVES // max(len(scored), 1)])
-    models = []
+    models, gaps = [], any(scores.left_out for scores in scored)
     for entry in entries:
         model: dict[str, Any] = {"name": entry.name, "shown": entry.shown}
         if entry.scores and entry.scores.classes:
             model |= _columns(entry.scores, classes, score) | _curves(entry.scores, classes, plotted, groups)
+            if gaps:
+                model["columns"] |= _unjudged(entry.scores, classes, score)
         if entry.history:
             model["training"] = entry.history.curves
             if entry.history.labelled:
@@ -86,6 +88,14 @@ def _columns(scores: Scores, classes: list[str], score: float) -> dict[str, Any]
     columns = {key: [_percent(row.get(key)) for row in rows] for key in keys}
     cuts = [row.get("best_f1_score") for row in rows]
     return {"columns": columns | {"best_f1_score": [cut and round(cut, 3) for cut in cuts]}}
+
+
+def _unjudged(scores: Scores, classes: list[str], score: float) -> dict[str, Any]:
+    counts = scores.unjudged(score)
+    return {
+        "unjudged": [counts[name].unjudged if name in counts else 0 for name in classes],
+        "strict_ap": [_percent(scores.strict_classes.get(name)) for name in classes],
+    }
 
 
 def _curves(scores: Scores, classes: list[str], plotted: set[str], groups: Groups) -> dict[str, Any]:

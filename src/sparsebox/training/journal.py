@@ -11,6 +11,7 @@ from torch.utils.tensorboard import SummaryWriter
 from sparsebox.console import log
 from sparsebox.errors import counted
 from sparsebox.evaluation import Scores
+from sparsebox.evaluation.unjudged import unjudged_note
 from sparsebox.run_files import LOG
 
 
@@ -69,10 +70,16 @@ class Journal:
         groups = {"old": [name for name in scores.classes if name in old]}
         groups["new"] = [name for name in scores.classes if name not in old]
         apart = {kind: scores.mean(names)["ap50"] for kind, names in groups.items() if all(groups.values())}
-        self._write({"validation": {"map": scores.map, "ap50": scores.ap50} | {f"{k}_ap50": apart[k] for k in apart}})
+        entry = {"validation": {"map": scores.map, "ap50": scores.ap50} | {f"{k}_ap50": apart[k] for k in apart}}
+        if scores.left_out:
+            entry["validation"]["strict_map"] = scores.strict_map
+            entry["unjudged"] = {name: own.unjudged for name, own in scores.unjudged().items()}
+        self._write(entry)
         words = ", ".join(f"{kind} classes {100 * ap50:.1f}" for kind, ap50 in apart.items())
         words = words and f" ({words})"
         log.info(f"validation ({scores.protocol})  mAP {100 * scores.map:.1f}  AP50 {100 * scores.ap50:.1f}{words}")
+        if note := unjudged_note(scores):
+            log.info(f"  {note}")
 
     def reviewed(self, figures: dict[str, Any]) -> None:
         """Write what a review of the training images found."""

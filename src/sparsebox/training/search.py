@@ -15,7 +15,7 @@ from sparsebox.training.stages import Stage, detections_of, hold_out
 
 
 def search_rate(dataset: Dataset, settings: Settings, folder: Path, stage: Stage) -> float:
-    """Train once for each factor of `search_rates`, and return the rate with the best mAP on held-out images."""
+    """Train once for each factor of `search_rates`, and return the rate with the best held-out strict mAP."""
     result = folder / "search.json"
     if not group.first(result.exists):
         divided, trials = hold_out(dataset, settings), []
@@ -29,10 +29,10 @@ def search_rate(dataset: Dataset, settings: Settings, folder: Path, stage: Stage
                 continue
             held_out = divided.split("val")
             scores = evaluate(held_out, detections_of(run, held_out, settings))
-            trials.append({"learning_rate": rate, "map": scores.map})
+            trials.append({"learning_rate": rate, "map": scores.map, "strict_map": scores.strict_map})
         if not trials:
             raise TrainingError("Training failed at every rate of the search. Lower learning_rate.")
         group.first(lambda: write_json(result, trials))
-    best = max(json.loads(read_text(result)), key=lambda trial: trial["map"])
+    best = max(json.loads(read_text(result)), key=lambda trial: trial.get("strict_map", trial["map"]))
     log.info(f"The search chose learning rate {best['learning_rate']:g}, with held-out mAP {100 * best['map']:.1f}.")
     return best["learning_rate"]

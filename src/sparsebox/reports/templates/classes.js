@@ -1,9 +1,11 @@
 // The table of classes. Rows are made as they are scrolled to, so thousands of classes cost nothing.
 
 const MEASURES = Object.entries({
-  ap: "AP", ap50: "AP50", precision: `precision above ${data.score}`, recall: `recall above ${data.score}`,
+  ap: "AP", ap50: "AP50", unjudged: `unjudged above ${data.score}`, strict_ap: "strict AP",
+  precision: `precision above ${data.score}`, recall: `recall above ${data.score}`,
   best_f1: "best F1", best_f1_score: "score of best F1",
 }).filter(([key]) => data.models.some(model => model.columns?.[key]));
+const DIGITS = { best_f1_score: 3, unjudged: 0 }; // of the measures that are no percentages
 const STATES = [[3, "complete"], [2, "absent"], [1, "partial"], [0, "unknown"]];
 const ROWS_AT_ONCE = 60;
 const collator = new Intl.Collator(undefined, { numeric: true });
@@ -22,16 +24,16 @@ function stateColumn({ models, states }, title) {
 
 function measureColumn(model, measure, title, metered) {
   const cell = value => [
-    value.toFixed(measure === "best_f1_score" ? 3 : 1),
-    metered && measure !== "best_f1_score" ? html("div", { class: "meter", style: `--own:${model.colour};--share:${value}%` }) : null];
+    value.toFixed(DIGITS[measure] ?? 1),
+    metered && !(measure in DIGITS) ? html("div", { class: "meter", style: `--own:${model.colour};--share:${value}%` }) : null];
   return { id: `${data.models.indexOf(model)} ${title}`, title, value: row => model.columns[measure][row], cell };
 }
 
 function differenceColumn(first, second, measure) {
   const value = row => first.columns[measure][row] == null || second.columns[measure][row] == null
     ? null : second.columns[measure][row] - first.columns[measure][row];
-  const cell = gain => html("span", { class: gain > 0 ? "gain" : gain < 0 ? "loss" : null },
-    (gain > 0 ? "+" : "") + gain.toFixed(measure === "best_f1_score" ? 3 : 1));
+  const cell = gain => html("span", { class: measure === "unjudged" || !gain ? null : gain > 0 ? "gain" : "loss" },
+    (gain > 0 ? "+" : "") + gain.toFixed(DIGITS[measure] ?? 1));
   return { id: "difference", title: "difference", value, cell };
 }
 
