@@ -114,7 +114,7 @@ def test_advice_fits_the_kind_of_gap_and_never_trains_on_test():
     ):
         assert words in inspect(dataset)["train"]["notes"][0]
     assert "--split" not in inspect(data, split="test")["train"]["command"]
-    unusual = replace(data, splits={"test": np.array([0]), "day": np.array([1])})
+    unusual = replace(data, splits={"test": np.array([0]), "day": np.array([1]), "night": np.array([1])})
     assert "--split day" in inspect(unusual)["train"]["command"]
 
 

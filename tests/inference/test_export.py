@@ -17,7 +17,8 @@ from timm.models.resnet import BasicBlock
 import sparsebox
 from sparsebox import InputError, export, load_model
 from sparsebox.data import Classes
-from sparsebox.data.images import find_images, read_image
+from sparsebox.data.images import read_image
+from sparsebox.data.reading.layout import find_images
 from sparsebox.inference.graph import build
 from sparsebox.inference.graph.check import check
 from sparsebox.inference.graph.pixels import prepare

@@ -17,12 +17,14 @@ from sparsebox.data.copies import same_pictures
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.images import read_image, read_size
 from sparsebox.data.problems import Problems
+from sparsebox.data.sizes import in_fractions
 from sparsebox.errors import InputError, listing
 
 Depth = Literal["names", "headers", "pixels"]
 
 # Opening more files than this takes longer than anyone expects a summary to take.
 MOST_HEADERS = 20_000
+THINNEST = 2  # pixels
 
 
 def check_images(dataset: Dataset, decode: bool, problems: Problems) -> tuple[np.ndarray, Depth]:
@@ -94,6 +96,27 @@ def check_annotations(dataset: Dataset, per_class: np.ndarray, file: str, proble
         if len(both := first[np.isin(first, second, kind="table")]):
             message = f"It is in both {one} and {other}, so scores on {other} flatter. `split` makes separate ones."
             problems.add("warning", "splits-overlap", file, f"image {dataset.images.id[both[0]]}", message, len(both))
+
+
+def check_box_sides(dataset: Dataset, measured: np.ndarray, problems: Problems) -> None:
+    """Note the boxes that are too thin to learn from. `measured` has the sizes that the annotations do not give."""
+    boxes, relative = dataset.boxes, in_fractions(dataset)
+    scale, thin = np.where(relative[:, None], measured[:, ::-1], 1), np.zeros(len(boxes), bool)
+    for block in whole_images(boxes.image) if scale.any() else ():
+        sides = (boxes.xyxy[block, 2:] - boxes.xyxy[block, :2]) * scale[boxes.image[block]]
+        thin[block] = (sides > 0).all(1) & (sides < THINNEST - 1e-3).any(1)
+
+    def where(row: int) -> tuple[Path, str]:
+        return dataset.path(boxes.image[row]), f"image {dataset.images.id[boxes.image[row]]}"
+
+    def describe(row: int) -> str:
+        width, height = (boxes.xyxy[row, 2:] - boxes.xyxy[row, :2]) * scale[boxes.image[row]]
+        return (
+            f"A {dataset.classes.names[boxes.label[row]]!r} box is {width:.3g} x {height:.3g} pixels. A side under "
+            f"{THINNEST} is a stray click, or too small for a detector. Remove the box, or use larger images."
+        )
+
+    problems.rows("warning", "tiny-box", thin, where, describe)
 
 
 def whole_images(image: np.ndarray) -> list[slice]:

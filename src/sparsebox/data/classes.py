@@ -87,7 +87,9 @@ class Classes:
 
     def implied_by(self, labels: np.ndarray) -> np.ndarray:
         """Return `(K,)` booleans: the classes that an index or a mask chooses, and their ancestors."""
-        return self.implied[labels].max(0, initial=False)
+        chosen = np.zeros(len(self), bool)
+        chosen[labels] = True
+        return chosen | self.ancestors[chosen].any(0) if self.parents else chosen
 
     def lookalikes(self) -> list[list[str]]:
         """Return the groups of names that differ only by case or spacing, as `Hard hat` and `hard_hat` do."""

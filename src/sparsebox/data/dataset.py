@@ -1,5 +1,6 @@
 """The columnar dataset: images, boxes, and what is known of every class in every image."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from sparsebox.console import log
 from sparsebox.data.classes import Classes
 from sparsebox.data.problems import Problem
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source, State
@@ -19,12 +21,21 @@ Rows = TypeVar("Rows", Boxes, Labels)
 # Indexed by State. Where labels of one class and image disagree, the highest stands.
 _PRECEDENCE = np.array([0, 3, 1, 2], np.uint8)
 _BLOCK = 4096
+TRAINING = ("train", "trainval")
+_HELD_OUT = re.compile(
+    r"(?<![a-z])((mini)?val(id|idation|set)?|test(ing|set)?|eval(uation)?|dev|h[eo]ld[-_ ]?out)(?![a-z])"
+)
 
 
 def split_name(name: str) -> str:
     """Return the one spelling of a split's name: `Valid` and `validation` are `val`."""
     name = name.lower()
     return "val" if name in ("valid", "validation") else name
+
+
+def is_held_out(split: str) -> bool:
+    """Return whether a split's name says that it is for scoring, as `val`, `old-test` and `holdout` do."""
+    return bool(_HELD_OUT.search(split))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -206,15 +217,30 @@ class Dataset(Displayed):
         return replace(chosen, splits={split_name(name): np.arange(len(chosen))})
 
     def training_rows(self, split: str | None = None) -> np.ndarray:
-        """Return the images to learn from: the named split, else `train`, `trainval` or the only one, never `test`."""
+        """Return the images to learn from: the named split, else `train`, `trainval` or the only one.
+
+        Held-out images are learned from only if their split is named, or if all training images are among them.
+        """
         if split is not None:
             return self.rows(split)
         if not self.splits:
             return np.arange(len(self))
-        for name in ("train", "trainval", *(self.splits if len(self.splits) == 1 else ())):
-            if name in self.splits and name != "test":
-                return self.splits[name]
-        raise InputError(f"This dataset has no training split. Choose one with --split: {listing(self.splits)}.")
+        others = [name for name in self.splits if not is_held_out(name)]
+        if not (names := [name for name in TRAINING if name in self.splits] or (others if len(others) == 1 else [])):
+            raise InputError(f"This dataset has no training split. Choose one with --split: {listing(self.splits)}.")
+        name, held = names[0], np.zeros(len(self), bool)
+        for other in filter(is_held_out, self.splits):
+            held[self.splits[other]] = True
+        rows = self.splits[name]
+        fresh = rows[~held[rows]]
+        if 0 < len(fresh) < len(rows):
+            log.warning(
+                f"Left out {counted(len(rows) - len(fresh), 'image')} of {name} that another split holds out. "
+                f"To use them too, give --split {name}."
+            )
+        if not len(fresh) and name != "train":
+            raise InputError(f"This dataset has no training split: all of {name} is held out. Choose with --split.")
+        return fresh if len(fresh) else rows
 
 
 def _rows_of(table: Rows, first: int, stop: int) -> Rows:

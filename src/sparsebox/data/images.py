@@ -1,6 +1,5 @@
 """Image files. One rule holds everywhere: pixels and sizes are upright, after the EXIF orientation is applied."""
 
-import os
 import struct
 import warnings
 from collections.abc import Iterator
@@ -23,16 +22,6 @@ MAX_PIXELS = 160_000_000
 # Left to itself, Pillow would run Ghostscript on PostScript.
 _DECODERS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000", "QOI", "TGA")
 _NO_DATA = (-9999, -32768)  # as maps and scanners mark the pixels that they did not measure
-
-
-def find_images(folder: Path) -> list[Path]:
-    """Return the image files below a folder, in order, leaving out hidden files and folders."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        names = without_converted(names)
-        found += [Path(parent, name) for name in names if name.lower().endswith(SUFFIXES) and name[0] != "."]
-    return sorted(found)
 
 
 def without_converted(names: list[str]) -> list[str]:

@@ -10,8 +10,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from sparsebox.boxes import area
-from sparsebox.data.audit import check_annotations, check_images, whole_images
-from sparsebox.data.dataset import Dataset
+from sparsebox.data.audit import check_annotations, check_box_sides, check_images, whole_images
+from sparsebox.data.dataset import Dataset, is_held_out
 from sparsebox.data.load import Data, Reading, load
 from sparsebox.data.problems import Problems
 from sparsebox.data.sizes import in_fractions
@@ -41,6 +41,7 @@ def inspect(data: Data, *, split: str | None = None, decode: bool = False, **rea
     measured, depth = check_images(dataset, decode, found)
     per_class = np.bincount(boxes.label, minlength=len(names))
     check_annotations(dataset, per_class, given, found)
+    check_box_sides(dataset, measured, found)
     problems = sorted([*dataset.problems, *found.all()], key=lambda problem: problem.severity)
     per_image = np.bincount(boxes.image, minlength=len(dataset))
     document = {
@@ -101,7 +102,7 @@ def _training_advice(dataset: Dataset, given: str, split: str | None, reading: M
     """Return the `train` command for this data, and what to know before running it."""
     notes, words = [], ["sparsebox", "train", f"./{given}" if given.startswith("-") else given]
     # Data that was inspected by its val or test split is still not trained on that.
-    usable = [name for name in dataset.splits if name not in ("val", "test")]
+    usable = [name for name in dataset.splits if not is_held_out(name)]
     try:
         rows, chosen = dataset.training_rows(), split is not None
     except InputError:

@@ -7,8 +7,8 @@ from typing import TypedDict, Unpack
 
 import numpy as np
 
-from sparsebox.data.dataset import Dataset
-from sparsebox.data.formats import FORMATS, Format, native, openimages, voc
+from sparsebox.data.dataset import Dataset, split_name
+from sparsebox.data.formats import FORMATS, Format, coco, native, openimages, voc
 from sparsebox.data.problems import enforce
 from sparsebox.data.reading.checks import check_boxes
 from sparsebox.data.reading.class_files import with_hierarchy
@@ -16,6 +16,8 @@ from sparsebox.data.reading.finder import rooted
 from sparsebox.data.reading.joining import join
 from sparsebox.data.reading.layout import MANIFEST, STATES, head
 from sparsebox.data.reading.origin import Origin
+from sparsebox.data.reading.photos import note_shared_files, note_unannotated
+from sparsebox.data.reading.splits import note_strays
 from sparsebox.data.reading.text_files import BOX_FORMATS
 from sparsebox.data.sizes import in_fractions
 from sparsebox.data.states import declare, with_recorded_states
@@ -105,6 +107,8 @@ def _origin(data: PathLike, reading: Reading) -> Origin:
 
 def _read_native(origin: Origin, split: str | None) -> Dataset:
     dataset = native.read(origin.root)
+    if split is None:
+        note_strays(dataset, origin.path, origin.problems)
     dataset = _relocated(dataset if split is None else dataset.split(split), origin)
     boxes, ids = dataset.boxes, dataset.images.id
     size = np.where(in_fractions(dataset)[:, None], 1, dataset.images.size)
@@ -138,7 +142,13 @@ def _read_foreign(origin: Origin, split: str | None) -> Dataset:
         origin.problems.add("warning", "empty-file", file, "", "This file is empty. Export it again, or remove it.")
     if origin.labels and format and not format.takes_labels:
         origin.problems.add("warning", "other-file", origin.labels, "", "Only Open Images boxes use --labels.")
-    return with_recorded_states(join(parts, origin, split), origin)
+    if split is None:
+        note_unannotated(parts, origin)
+    for part in parts:
+        # Open Images ids are distinct, and there are millions.
+        if part.sources[0].format != "openimages" and (split is None or split_name(split) in part.splits):
+            note_shared_files(part, origin)
+    return with_recorded_states(join(parts, origin, split), parts, origin)
 
 
 def _recognised(origin: Origin) -> tuple[Format | None, list[Path]]:
@@ -163,6 +173,8 @@ def _unrecognised(origin: Origin) -> str:
     start = head(path).lstrip()
     if empty := [path] if path.is_file() and not start else origin.empty_files():
         return f"{empty[0]} is empty. Export it again."
+    if damaged := coco.damaged_files(origin):
+        return f"{damaged[0]} is not valid UTF-8 JSON, and may be cut short. Export it again."
     for file in origin.files(".csv", ".tsv"):
         if lacking := openimages.lacking_columns(file):
             return f"{file} has no column {listing(lacking)}, which Open Images boxes need. Add it."

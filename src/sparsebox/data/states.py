@@ -1,6 +1,7 @@
 """Label states that a format cannot hold: those that the user declares, and those that `convert` records."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,8 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sparsebox.data.dataset import Dataset
-from sparsebox.data.reading.layout import STATES, stem_of
+from sparsebox.data.reading.layout import STATES, folded, stem_of
 from sparsebox.data.reading.origin import Origin
+from sparsebox.data.reading.renaming import follow_classes
 from sparsebox.data.tables import Coverage, Labels, State
 from sparsebox.errors import InputError
 
@@ -54,10 +56,16 @@ def _stems(dataset: Dataset) -> pa.Array:
     return pa.array(map(stem_of, dataset.images.file.to_pylist()), pa.string())
 
 
-def with_recorded_states(dataset: Dataset, origin: Origin) -> Dataset:
-    """Restore what `record_states` wrote. Images and classes that were added since stay as the format has them."""
-    # The user may have named a file or folder inside what we wrote.
-    path = next((at / STATES for at in (origin.root, *origin.root.parents[:2]) if (at / STATES).is_file()), None)
+def with_recorded_states(dataset: Dataset, parts: Sequence[Dataset], origin: Origin) -> Dataset:
+    """Restore what `record_states` wrote. Images and classes that were added since stay as the format has them.
+
+    Args:
+        dataset: What `parts` were joined into, or one split of that.
+    """
+    # The user may have named a file or folder inside what we wrote, or a YAML that leads there.
+    starts = [origin.root, *([dataset.sources[0].root] if dataset.sources[0].format == "yolo" else [])]
+    folders = (at for start in starts for at in (start, *start.parents[:2]))
+    path = next((at / STATES for at in folders if (at / STATES).is_file()), None)
     if path is None:
         return dataset
     try:
@@ -68,7 +76,22 @@ def with_recorded_states(dataset: Dataset, origin: Origin) -> Dataset:
             raise ValueError(f"its version is {about['version']}")
         if not len(table):
             return dataset
-        restored = _restored(dataset, table, about)
+        row = _recorded_rows(_stems(dataset), table)
+        if path.parent != origin.root and (row < 0).all() and {*about["classes"]}.isdisjoint(dataset.classes.names):
+            return dataset  # other data, which someone keeps in that folder
+        emptied, format = _emptied(parts, about), dataset.sources[0].format
+        index = follow_classes(about["classes"], dataset.classes, emptied, format, path, origin.problems)
+        if (row < 0).any() and _has_lost_images(parts, table):
+            dataset = _wary_of(dataset, row < 0, table, about, index)
+            message = (
+                "It has no label states for this image, and has some for an image that is gone. In case it was "
+                "renamed, the classes that have gaps are unknown in it. Restore the name to restore its states."
+            )
+            first = dataset.images.file[(row < 0).argmax()]
+            origin.problems.add("repair", "renamed-image", path, f"image {first}", message, int((row < 0).sum()))
+        restored = _restored(dataset, table, about, row, index)
+    except InputError:
+        raise
     except (OSError, LookupError, TypeError, ValueError, pa.ArrowException) as error:
         message = f"{path} is damaged or comes from a newer sparsebox ({error}). Restore it, or upgrade sparsebox."
         raise InputError(message) from None
@@ -77,11 +100,48 @@ def with_recorded_states(dataset: Dataset, origin: Origin) -> Dataset:
     return restored
 
 
-def _restored(dataset: Dataset, table: pa.Table, about: dict) -> Dataset:
-    row = pc.index_in(_stems(dataset), table["stem"].combine_chunks()).fill_null(-1).to_numpy()
+def _recorded_rows(stems: pa.Array, table: pa.Table) -> np.ndarray:
+    """Return each stem's row in the record, or -1. We write no two stems that differ by letter case alone."""
+    row = pc.index_in(stems, table["stem"].combine_chunks()).fill_null(-1).to_numpy()
+    if (row >= 0).all():
+        return row
+    known = {folded(stem): at for at, stem in enumerate(table["stem"].to_pylist())}
+    return np.array([known.get(folded(stem), -1) for stem in stems.to_pylist()], int)
+
+
+def _has_lost_images(parts: Sequence[Dataset], table: pa.Table) -> bool:
+    rows = _recorded_rows(pa.concat_arrays(list(map(_stems, parts))), table)
+    return len(np.unique(rows[rows >= 0])) < len(table)
+
+
+def _emptied(parts: Sequence[Dataset], about: dict) -> set[str]:
+    """Return the classes that a source annotated, and that have no box now. Only VOC names classes box by box."""
+    if parts[0].sources[0].format != "voc":
+        return set()
+    boxed = {part.classes.names[label] for part in parts for label in np.unique(part.boxes.label)}
+    annotated = (_coverage(about) != Coverage.UNANNOTATED).any(0)
+    return {name for name, was in zip(about["classes"], annotated, strict=True) if was} - boxed
+
+
+def _coverage(about: dict) -> np.ndarray:
+    return np.array([source["coverage"] for source in about["sources"]], np.uint8)
+
+
+def _wary_of(dataset: Dataset, strangers: np.ndarray, table: pa.Table, about: dict, index: np.ndarray) -> Dataset:
+    """Give the images of a mask every gap that any recorded image has."""
+    label, state = (pc.list_flatten(table[name]).to_numpy() for name in ("label", "state"))
+    incomplete, partial = np.zeros((2, len(dataset.classes) + 1), bool)  # the last takes the classes that are gone
+    incomplete[index[(_coverage(about) != Coverage.EXHAUSTIVE).any(0)]] = True
+    incomplete[index[label[state < State.ABSENT]]] = True
+    partial[index[label[state == State.PARTIAL]]] = True
+    wary = declare(dataset, incomplete[:-1], partial[:-1])
+    labels = [dataset.labels[~strangers[dataset.labels.image]], wary.labels[strangers[wary.labels.image]]]
+    return replace(wary, labels=Labels.concat(labels))
+
+
+def _restored(dataset: Dataset, table: pa.Table, about: dict, row: np.ndarray, index: np.ndarray) -> Dataset:
     images = np.flatnonzero(row >= 0)
     table = table.take(row[images])
-    index = np.array([dataset.classes.positions.get(name, -1) for name in about["classes"]], int)
     sources = list(dataset.sources)
     for recorded in about["sources"]:
         coverage = dataset.sources[0].coverage.copy()

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from sparsebox.console import log, printable
 from sparsebox.data import Dataset, Images
-from sparsebox.data.images import READABLE, SUFFIXES, find_images
+from sparsebox.data.images import READABLE, SUFFIXES
 from sparsebox.data.load import Data, Reading, load
+from sparsebox.data.reading.layout import find_images
 from sparsebox.errors import InputError
 from sparsebox.files import PathLike
 

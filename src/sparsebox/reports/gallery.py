@@ -12,6 +12,7 @@ from PIL import Image
 from sparsebox.console import log, progress
 from sparsebox.data import Dataset
 from sparsebox.data.names import distinct
+from sparsebox.data.reading.layout import DRAWN
 from sparsebox.errors import InputError, listing
 from sparsebox.files import PathLike, new_folder
 
@@ -39,7 +40,7 @@ def save_pictures(dataset: Dataset, rows: np.ndarray, pictures: Iterable[np.ndar
     stems = distinct(re.sub(r"^\.", "_", dataset.path(row).stem) for row in rows.tolist())
     with new_folder(Path(out)) as draft, progress() as bar:
         for picture, stem in bar.track(zip(pictures, stems, strict=True), len(rows), description="Drawing"):
-            Image.fromarray(picture).save(draft / f"{stem}.jpg", quality=92, subsampling=0)
+            Image.fromarray(picture).save(draft / f"{stem}.jpg", quality=92, subsampling=0, comment=DRAWN)
     return [Path(out, f"{stem}.jpg") for stem in stems]
 
 

@@ -141,3 +141,31 @@ def test_lvis_states_and_addresses(tmp_path):
 def test_a_bad_file_is_refused_by_name_and_record(tmp_path, content, message):
     with pytest.raises(InputError, match=rf"a\.json.*{message}"):
         load(write(tmp_path, {"a.json": content}) / "a.json")
+
+
+@pytest.mark.parametrize("project", ["pets-x1", "cat"])
+def test_roboflows_project_is_no_class(tmp_path, project):
+    document = coco({0: project, 1: "cat"}, 1)
+    document["categories"][0]["supercategory"], document["categories"][1]["supercategory"] = "none", project
+    dataset = load(write(tmp_path, {"a.json": document}))
+    assert (dataset.classes.names, dataset.classes.ids, states_of(dataset)) == (("cat",), (1,), {1: "C"})
+    document["annotations"][0]["category_id"] = 0
+    assert len(load(write(tmp_path, {"a.json": document})).classes) == 2
+
+
+def test_a_background_without_boxes_is_no_class(tmp_path):
+    assert load(write(tmp_path, {"a.json": coco({0: "_background_", 1: "cat"}, 1)})).classes.names == ("cat",)
+
+
+def test_a_turned_box_is_its_extent_and_a_mask_is_turned_already(tmp_path):
+    box = {"bbox": [30, 15, 20, 10], "segmentation": []}
+    boxes = [box | {"attributes": {"rotation": degrees}} for degrees in (90.0, "-90", 0, 180)]
+    mask = boxes[0] | {"segmentation": {"counts": [1], "size": [40, 80]}}
+    dataset = load(write(tmp_path, {"a.json": coco({1: "cat"}, *boxes, mask, box | {"attributes": []})}))
+    assert dataset.boxes.xyxy.tolist() == [[35, 10, 45, 30]] * 2 + [[30, 15, 50, 25]] * 4
+    assert problems_of(tmp_path) == {"repair rotated-box": 2}
+
+
+def test_two_images_with_one_file_are_named(tmp_path, caplog):
+    load(write(tmp_path, {"a.json": coco({1: "cat"}, 1, images={1: "a.jpg", 2: "b.jpg", 3: "a.jpg"})}))
+    assert "a.json, image 3: It is the same file as image 1, a.jpg" in caplog.text

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from sparsebox import InputError, convert, load
+from sparsebox import InputError, convert, inspect, load
 from sparsebox.data import Coverage
 from sparsebox.data.sizes import in_fractions, with_sizes
 from tests.data.formats.samples import (
@@ -137,3 +137,29 @@ def test_yolo_voc_and_our_format_load_without_torch_or_msgspec(tmp_path):
         "assert not {'torch', 'msgspec', 'pooch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize(
+    "annotations",
+    [
+        {"images/a.xml": voc(voc_box())},
+        {"all.json": coco({1: "cat"}, 1)},
+        {"boxes.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax\na,cat,0.1,0.5,0.1,0.5"},
+    ],
+)
+def test_photos_without_annotations_are_counted(tmp_path, caplog, annotations):
+    photos = dict.fromkeys(["images/a.jpg", "images/b.jpg", "new/c.png", "masks/d.png", "depth/a.png"], IMAGE)
+    assert len(load(write(tmp_path, annotations | photos))) == 1
+    assert "b.jpg: 2 images here, such as this one, are left out" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.xml": voc(voc_box(corners=(10, 10, 11.5, 30)), voc_box(corners=(10, 10, 12, 12)))},
+        {"boxes.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax\na,cat,0.1,0.5,0.1,0.14\na,cat,0.1,0.14,0.1,0.5"},
+    ],
+)
+def test_inspect_names_boxes_with_a_side_under_two_pixels(tmp_path, files):
+    problems = inspect(write(tmp_path, files | {"a.jpg": IMAGE}))["problems"]
+    assert [problem["count"] for problem in problems if problem["kind"] == "tiny-box"] == [1]

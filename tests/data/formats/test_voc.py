@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from sparsebox import InputError, load
@@ -50,7 +51,7 @@ def test_split_lists(tmp_path):
     write(tmp_path, {f"ImageSets/Main/{name}.txt": text for name, text in lists.items()})
     write(tmp_path, {f"Annotations/{name}.xml": CAT for name in "abc"})
     assert splits_of(load(tmp_path)) == {"train": ["a"], "val": ["b"], "trainval": ["a", "b"]}
-    assert problems_of(tmp_path) == {"warning missing-annotation": 1}
+    assert problems_of(tmp_path) == {"warning missing-annotation": 1, "warning no-split": 1}
     assert splits_of(load(tmp_path / "ImageSets/Main/train.txt")) == {"train": ["a"]}
 
 
@@ -113,3 +114,14 @@ def test_every_fault_is_listed_at_once(tmp_path):
         ("other-file", "c.xml", ""),
         ("unreadable-file", "d.xml", ""),
     }
+
+
+@pytest.mark.parametrize("degrees", [30, 90, 200])
+def test_turned_boxes_are_the_extent_of_their_corners(tmp_path, degrees):
+    cvat = f"<attributes><attribute><name>rotation</name><value>{degrees}</value></attribute></attributes>"
+    turned = f"<robndbox><cx>40</cx><cy>20</cy><w>20</w><h>10</h><angle>{np.radians(degrees)}</angle></robndbox>"
+    objects = voc_box(corners=(30, 15, 50, 25), more=cvat), f"<object><name>cat</name>{turned}</object>"
+    points = 40 + 20j + np.array([10 + 5j, 10 - 5j, -10 + 5j, -10 - 5j]) * np.exp(1j * np.radians(degrees))
+    extent = [points.real.min(), points.imag.min(), points.real.max(), points.imag.max()]
+    np.testing.assert_allclose(load(write(tmp_path, {"a.xml": voc(*objects)})).boxes.xyxy, [extent] * 2)
+    assert problems_of(tmp_path) == {"repair rotated-box": 2}

@@ -176,7 +176,8 @@ def test_repairs_are_counted_and_shown(tmp_path, caplog):
     ("row", "message"),
     [
         ("0 320 240 50 50", "probably in pixels"),
-        ("0 0.5 0.5 0.5 0.5 0.9", "like a detection"),
+        ("0 0.5 0.5 0.5 0.5 7", "sixth column that is no score"),
+        ("0 0.9 0.5 0.5 0.4 0.4", "score before the box"),
         ("0 0.5 0.5 0.5", "neither"),
         ("0 0.5 0.5 -0.5 0.5", "outside 0 to 1"),
         ("0 0.5 nan 0.5 0.5", "no number"),
@@ -216,3 +217,81 @@ def test_numbers_stand_in_for_missing_names(tmp_path):
     assert (load(tmp_path).classes.names, problems_of(tmp_path)) == (("0", "1"), {"warning no-names": 1})
     write(tmp_path, {"data.yaml": "nc: 3\ntrain: images"})
     assert load(tmp_path).classes.names == ("0", "1", "2")
+
+
+@pytest.mark.parametrize(
+    ("rows", "outcome"),
+    [
+        ("0 0.5 0.5 0.5 0.5 0.4 0.4 2 0.9 0.9 1", "box and key points"),
+        ("0 0.5 0.5 0.5 0.5 0.4 0.4 2 0 0 0 0.6 0.6 1", "box and key points"),
+        ("0 0.5 0.5 0.5 0.5 0.9", "model's score"),
+    ],
+)
+def test_further_columns_are_skipped_and_that_is_said(tmp_path, caplog, rows, outcome):
+    assert boxes_of(load(one_image(tmp_path, rows))) == [("a", "cat", *CORNERS)]
+    assert outcome in caplog.text
+
+
+def test_key_points_without_flags_are_told_from_polygons_or_refused(tmp_path):
+    points = "0.45 0.45 0.55 0.45 0.5 0.55 0.5 0.5"
+    assert boxes_of(load(one_image(tmp_path, f"0 0.5 0.5 0.2 0.2 {points}"))) == [("a", "cat", 32, 16, 48, 24)]
+    both = f"0 0.5 0.5 0.5 0.5 {points}"
+    with pytest.raises(InputError, match="may be a box and key points, or a polygon"):
+        load(one_image(tmp_path, both))
+    assert boxes_of(load(one_image(tmp_path, both, "kpt_shape: [4, 2]"))) == [("a", "cat", *CORNERS)]
+    assert boxes_of(load(one_image(tmp_path, both, "task: segment"))) == [("a", "cat", 36, 18, 44, 22)]
+
+
+def test_an_oriented_box_is_its_extent(tmp_path):
+    one_image(tmp_path, "0 0.5 0.4 0.6 0.5 0.5 0.6 0.4 0.5")
+    assert (boxes_of(load(tmp_path)), problems_of(tmp_path)) == ([("a", "cat", 32, 16, 48, 24)], {})
+
+
+@pytest.mark.parametrize(
+    ("image", "label"), [("IMG_1.JPG", "img_1.TXT"), ("e\u0301.jpg", "\xe9.txt"), ("a.png", "a.png.txt")]
+)
+@pytest.mark.parametrize("listed", [False, True])
+def test_an_image_finds_its_labels_in_any_spelling(tmp_path, image, label, listed):
+    write(tmp_path, {"classes.txt": "cat", f"images/{image}": IMAGE, f"labels/{label}": ROW})
+    write(tmp_path, {"train.txt": f"images/{image.lower()}"} if listed else {})
+    assert ([box[2:] for box in boxes_of(load(tmp_path))], problems_of(tmp_path)) == ([CORNERS], {})
+
+
+def test_names_that_differ_by_case_keep_their_own_labels(tmp_path):
+    write(one_image(tmp_path, ROW), {"images/A.jpg": IMAGE})
+    assert boxes_of(load(tmp_path)) == [("a", "cat", *CORNERS)]
+
+
+@pytest.mark.parametrize("line", ["e.jpg", "E.JPG"])
+def test_a_list_gets_the_file_that_it_names(tmp_path, line):
+    write(tmp_path, {"train.txt": f"images/{line}", "images/e.jpg": IMAGE, "images/e.png": IMAGE, "labels/e.txt": ROW})
+    assert load(tmp_path).images.file.to_pylist() == ["e.jpg"]
+
+
+def test_a_huge_class_without_names_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"a\.txt, line 1: '99999 .*Correct it, or give --names"):
+        load(write(tmp_path, {"images/a.jpg": IMAGE, "labels/a.txt": "99999 .5 .5 .5 .5"}))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name\nperson\nhelmet",
+        "\ufeffClass Name\r\nperson\r\n\r\nhelmet\r\n",
+        "Our classes\n\nlabel\nperson\nhelmet",
+        "name,colour\nperson,red\nhelmet,blue",
+        "Our classes;;\ncolour;name;id\nblue;helmet;1\nred;person;0",
+        "label,name\n0,person\n1,helmet",
+        ",name\n0,person\n1,helmet",
+        "person\nhelmet",
+    ],
+)
+def test_names_in_a_table(tmp_path, text):
+    write(one_image(tmp_path / "set", ROW).parent, {"names.csv": text})
+    assert load(tmp_path / "set", names=tmp_path / "names.csv").classes.names == ("person", "helmet")
+
+
+def test_a_header_that_may_be_a_class_is_refused(tmp_path):
+    write(one_image(tmp_path / "set", ROW).parent, {"names.csv": "date\nname\naddress"})
+    with pytest.raises(InputError, match="line 2: 'name' may be a header or a class"):
+        load(tmp_path / "set", names=tmp_path / "names.csv")

@@ -18,13 +18,13 @@ from sparsebox.data.detections import Detections, ScoredBoxes, rows_of
 from sparsebox.data.problems import Problems, enforce
 from sparsebox.data.reading.class_files import read_json
 from sparsebox.data.reading.detections import Hints, Keys, assemble, keys
-from sparsebox.data.reading.layout import walk
+from sparsebox.data.reading.layout import DETECTIONS_NOTE, walk
 from sparsebox.data.reading.rows import numbers, read_rows
 from sparsebox.data.reading.text_files import as_corners, label_files
 from sparsebox.data.writing.detections import Append, class_keys, corners, image_keys, lines
 from sparsebox.errors import InputError
 
-NOTE = "sparsebox-detections.json"  # says how to read a folder that we wrote, which a few rows cannot show
+NOTE = DETECTIONS_NOTE  # says how to read a folder that we wrote, which a few rows cannot show
 _VERSION = 1
 _CLASS_FILE = re.compile(r"(?:comp\d+_(?:[-\da-f]+_)?)?det_[a-z\d]+_(.+)", re.IGNORECASE)
 _YOLO = {"yolo": [4, 0, 1, 2, 3], "yolo-score-first": [0, 1, 2, 3, 4]}

@@ -68,6 +68,6 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
     for folder in map(Path, dict.fromkeys(folders.tolist())):
         part = everything.select(folders == str(folder))
         root, paths = origin.place([f"{stem}.jpg" for stem in part.images.id.to_pylist()], folder)
-        sources, splits = (source(folder, "text", root, classes),), whole(origin.split_of(folder), len(part))
+        sources, splits = (source(folder, "text", root, classes),), whole(origin.assign_split(folder), len(part))
         parts.append(Dataset(classes, Images(part.images.id, paths), part.boxes, sources, splits=splits))
     return parts

@@ -22,6 +22,8 @@ from sparsebox.files import read_text, read_yaml
 MAX_CLASSES = 100_000
 ROOT = "/m/0bl9f"  # "Entity", which stands above the hierarchy and is no class
 _ID = re.compile(r"_?\d+|/[a-z]/\w+")
+_NAME_COLUMN = re.compile(r"(class|category|label|display|object)?names?|class(es)?|labels?|categor(y|ies)")
+_ID_COLUMN = re.compile(r"(class|category|label)?(id|index|idx|number|no)|mid|#")
 _CVAT_ROW = re.compile(r"(.+):[\d\s,;.]*:[^:]*:[^:]*")  # name:colour:parts:actions
 
 
@@ -42,7 +44,7 @@ def read_classes(path: Path) -> Classes:
     suffix = path.suffix.lower()
     if suffix in (".yaml", ".yml"):
         names = _yaml_names(path, read_yaml(path))
-    elif suffix == ".csv":
+    elif suffix in (".csv", ".tsv"):
         names = _csv_names(path)
     elif path.name.lower() == "labelmap.txt":
         lines = [line for line in read_lines(path) if not line.startswith("# label:color_rgb")]
@@ -76,6 +78,11 @@ def _csv_names(path: Path) -> dict[Any, str]:
         rows = [list(map(clean_name, row)) for row in csv.reader(io.StringIO(text), delimiter=delimiter)]
     except csv.Error as error:
         raise InputError(f"{path} is not valid CSV: {error}. Give rows of `id,name`.") from None
+    if named := _under_header(path, rows):
+        return named
+    filled = [row for row in rows if any(row)]
+    if len(filled) == 1 and len(filled[0]) > 2 and not any(map(_ID.fullmatch, filled[0])):
+        return dict(enumerate(filter(None, filled[0])))  # all names on one line
     pairs = [row[:2] for row in rows if len(row) > 1 and row[0] and row[1]]
     if not any(_ID.fullmatch(id) for id, _ in pairs) and any(_ID.fullmatch(name) for _, name in pairs):
         pairs = [row[::-1] for row in pairs]
@@ -86,6 +93,33 @@ def _csv_names(path: Path) -> dict[Any, str]:
     if any(id.isdecimal() for id, _ in pairs[1:]) and not pairs[0][0].isdecimal():
         del pairs[0]  # a header in other words
     return {int(id) if id.isdecimal() else id: unescaped(name) for id, name in pairs}
+
+
+def _under_header(path: Path, rows: list[list[str]]) -> dict[Any, str] | None:
+    """Return the names below a header such as `name` or `colour,id,name`, if one of the first rows is that."""
+    for at, row in enumerate(rows[:5]):
+        words = [re.sub(r"[\s_-]", "", cell).lower() for cell in row]
+        names = [column for column, word in enumerate(words) if _NAME_COLUMN.fullmatch(word)]
+        if "labelname" in words and sum(map(bool, words)) > 1:
+            return None  # Open Images, whose ids show by themselves
+        if not names or any(map(_ID.fullmatch, row)):
+            continue
+        name = max(names, key=lambda column: "name" in words[column])
+        body = [row + [""] * len(words) for row in rows[at + 1 :] if any(row[name : name + 1])]
+        ids = [column for column, word in enumerate(words) if column != name and _ID_COLUMN.fullmatch(word)]
+        ids += [0] if name and body and _ID.fullmatch(body[0][0]) else []
+        if not body or (not ids and sum(map(bool, body[-1])) > 1 and _ID.fullmatch(body[-1][name])):
+            continue  # a title, or the header of the ids
+        if sum(map(bool, row)) == 1 and not ids and at and any(rows[at - 1]):
+            raise InputError(
+                f"{path}, line {at + 1}: {row[name]!r} may be a header or a class. Remove the lines above a header, "
+                "or put the names into a .txt file."
+            )
+        if not ids:
+            return dict(enumerate(unescaped(row[name]) for row in body))
+        named = {row[ids[0]] or row[name]: unescaped(row[name]) for row in body}
+        return {int(id): named[id] for id in sorted(named, key=int)} if all(map(str.isdecimal, named)) else named
+    return None
 
 
 def read_hierarchy(path: Path) -> dict[str, set[str]]:

@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from sparsebox.data.images import SUFFIXES
 from sparsebox.data.problems import Problems
-from sparsebox.data.reading.layout import Tree, split_in, stem_of, walk
+from sparsebox.data.reading.layout import Tree, folded, moved, split_in, stem_of, walk
 
 _USUAL = re.compile(r"(jpeg|png)?images?|imgs?|photos|pictures|data", re.IGNORECASE)
 _ANNOTATIONS = re.compile(r"ann|label|xml|json|truth|^gts?$", re.IGNORECASE)
@@ -56,12 +56,18 @@ class Finder:
         """Whether there is any image to find."""
         return bool(self._folders)
 
+    def given(self) -> Iterator[str]:
+        """Yield the images below the root."""
+        for folder in self._folders:
+            if Path(folder.path).is_relative_to(self._root):
+                yield from (f"{folder.path}/{name}" for name in folder.names)
+
     @cached_property
     def _by_stem(self) -> dict[str, list[tuple[_Folder, str]]]:
         index: dict[str, list[tuple[_Folder, str]]] = {}
         for folder in self._folders:
             for name in folder.names:
-                index.setdefault(stem_of(name).lower(), []).append((folder, name))
+                index.setdefault(folded(stem_of(name)), []).append((folder, name))
         return index
 
     def _ranks(self, annotations: Path, split: str | None) -> dict[_Folder, tuple[int, ...]]:
@@ -95,9 +101,10 @@ class Finder:
             groups.setdefault(name.rpartition("/")[0], []).append(row)
         ranks = self._ranks(annotations, split)
         bases = [self._images] if self._images else [annotations.parent, self._root]
-        guessed = []
+        guessed, copied = [], self._copied({prefix: names[rows[0]] for prefix, rows in groups.items()})
         for prefix, rows in groups.items():
             places = [Path(os.path.normpath(base / prefix)) for base in bases] if prefix else []
+            places = [copied[prefix], *places] if prefix in copied else places
             places = [at for at in places if os.path.isdir(at) and at.is_relative_to(self._images or at)]  # noqa: PTH112
             for place in dict.fromkeys(places):
                 present = set(os.listdir(place))  # noqa: PTH208
@@ -117,6 +124,18 @@ class Finder:
                 found[row] = found[row] if len(owners[found[row]]) == 1 else None
         return found
 
+    def _copied(self, examples: dict[str, str]) -> dict[str, Path]:
+        """Return the folders here that stand for absolute ones, given an image in each: a copy reads its own files."""
+        absolute = {prefix: Path(name) for prefix, name in examples.items() if Path(name).is_absolute()}
+        home = self._root.parent if _ANNOTATIONS.search(self._root.name) else self._root
+        known = {folder.path: folder for folder in self._folders} if absolute else {}
+
+        def fits(image: Path) -> bool:
+            return (folder := known.get(image.parent.as_posix())) is not None and image.name in folder.exact
+
+        local = moved(list(absolute.values()), self._root, fits) or moved(list(absolute.values()), home, fits)
+        return {prefix: image.parent for prefix, image in zip(absolute, local or (), strict=False)}
+
     def _match(
         self, prefix: str, names: list[str], ranks: dict[_Folder, tuple[int, ...]], annotations: Path
     ) -> list[str | None]:
@@ -130,8 +149,12 @@ class Finder:
         first, *rivals = [folder for folder, rank in ranks.items() if rank == best] or [_Folder("", [], None)]
 
         def search(name: str) -> str | None:
-            candidates = self._by_stem.get(stem_of(name).lower(), ())
-            fits = [((ranks[at], file == name), f"{at.path}/{file}") for at, file in candidates if at in ranks]
+            candidates = self._by_stem.get(folded(stem_of(name)), ())
+            fits = [
+                ((ranks[at], file == name, folded(file) == folded(name)), f"{at.path}/{file}")
+                for at, file in candidates
+                if at in ranks
+            ]
             fits.sort(key=lambda fit: fit[0], reverse=True)
             if len(fits) > 1 and fits[0][0] == fits[1][0]:
                 message = f"This may be {fits[0][1]} or {fits[1][1]}, so neither is used. Choose with --images."

@@ -15,6 +15,7 @@ from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.names import distinct
 from sparsebox.data.problems import Problems
 from sparsebox.data.reading.origin import Origin
+from sparsebox.data.reading.splits import note_strays, with_strays_placed
 from sparsebox.data.relabel import relabelled
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source
 from sparsebox.errors import InputError, listing
@@ -63,7 +64,11 @@ def join(parts: list[Dataset], origin: Origin, split: str | None) -> Dataset:
     )
     if len(parts) > 1 and _has_repeats(dataset.images.id):
         dataset = _without_repeats(dataset, parts, origin.problems)
-    if split is not None:
+    if split is None or wanted not in dataset.splits:
+        dataset = with_strays_placed(dataset, origin)
+    if split is None:
+        note_strays(dataset, origin.path, origin.problems)
+    else:
         dataset = dataset.split(split)
     # Open Images ids come out of a dictionary, and there are millions.
     sure = len(parts) == 1 and sources[0].format == "openimages"

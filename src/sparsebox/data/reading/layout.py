@@ -2,23 +2,53 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from sparsebox.data.dataset import split_name
 from sparsebox.data.images import SUFFIXES, without_converted
+from sparsebox.run_files import EXPERIMENT_MARK, RECORD, SETTINGS
 
 MANIFEST = "sparsebox.json"
 STATES = "sparsebox-states.parquet"
+DETECTIONS_NOTE = "sparsebox-detections.json"
+DRAWN = b"Drawn by sparsebox"  # the JPEG comment of our pictures
 Tree = dict[Path, list[str]]  # each folder's file names, in order
 
-_SPLIT = re.compile(r"(?<![a-z])(?:(train)[-_]?(val)|(train|test)(?:ing)?|(minival|val)(?:id|idation|set)?)(?![a-z])")
+_SPLIT = re.compile(
+    r"(?<![a-z])(?:(train)[-_]?(val)|(train|test)(?:ing|set)?|(minival|val)(?:id|idation|set)?)(?![a-z])"
+)
+_RARER_SPLIT = re.compile(r"(?:instances_|annotations_)?(eval|evaluation|dev|h[eo]ld[-_ ]?out)(?:\.json)?")
+# What stands beside a split's name, and not beside a class's.
+_FILLER = re.compile(r"instances|ann\w*|images?|labels?|data|set|obj|coco|bbox|json|csv|txt|[\W\d_]")
 
 
 def split_in(*names: str) -> str | None:
     """Return the split that the last telling name stands for: `instances_val2017` and `Valid` give `val`."""
-    found = _SPLIT.findall("/".join(names).lower())
-    return "".join(found[-1]) if found else None
+    return telling(*names)[0]
+
+
+def telling(*names: str) -> tuple[str | None, str]:
+    """Return the split of a path, and the name in it that tells.
+
+    Inside a split's own folder, names such as `train` and `test_tube` are those of classes.
+    """
+    split, told = None, ""
+    for name in names:
+        lower, inside = name.lower(), split_name(told) == split
+        if found := _SPLIT.findall(lower):
+            of_class = lower == "train" or _FILLER.sub("", _SPLIT.sub("", lower))
+            if not (inside and split != "trainval" and of_class and not lower.endswith((".json", ".csv", ".tsv"))):
+                split, told = "".join(found[-1]), name
+        elif not split and (rarer := _RARER_SPLIT.fullmatch(lower)):
+            split, told = rarer[1], name
+    return split, told
+
+
+def folded(name: str) -> str:
+    """Return what the spellings of a file's name share, which differ by letter case or by how accents are coded."""
+    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
 
 
 def stem_of(name: str) -> str:
@@ -38,22 +68,56 @@ def child(folder: Path, name: str) -> Path | None:
 
 
 def walk(root: Path, enter: Callable[[str], object] = bool) -> Tree:
-    """List the files below a folder, through links. Hidden names, and datasets that we wrote there, are left out."""
+    """List the files below a folder, through links. Hidden names, and what we wrote there, are left out."""
     tree: Tree = {}
     pending: list[tuple[Path, frozenset[int]]] = [(root, frozenset())]
     while pending:
         folder, above = pending.pop()
         _, folders, names = next(os.walk(folder), (None, None, []))
-        if (
-            folders is None
-            or (inode := folder.stat().st_ino) in above
-            or (above and (MANIFEST in names or STATES in names))
-        ):
+        if folders is None or (inode := folder.stat().st_ino) in above or (above and is_output(folder, names)):
             continue
         tree[folder] = sorted(name for name in without_converted(names) if name[0] != ".")
         wanted = [name for name in folders if name[0] != "." and name != "__MACOSX" and enter(name)]
         pending += [(folder / name, above | {inode}) for name in sorted(wanted, reverse=True)]
     return tree
+
+
+def find_images(folder: Path) -> list[Path]:
+    """Return the image files below a folder, in order, leaving out what `walk` does."""
+    return sorted(at / name for at, names in walk(folder).items() for name in names if name.lower().endswith(SUFFIXES))
+
+
+def is_output(folder: Path, names: list[str]) -> bool:
+    """Return whether a folder with these files is a dataset, a run, detections or pictures that we wrote."""
+    if any(mark in names for mark in (MANIFEST, STATES, DETECTIONS_NOTE, EXPERIMENT_MARK)):
+        return True
+    if RECORD in names and SETTINGS in names:
+        return True
+    # Every picture is asked, since someone may have put one of ours among the photos.
+    pictures = (name for name in names if name.lower().endswith(SUFFIXES))
+    drawn = (DRAWN.decode() in head(folder / name, 64) for name in pictures)
+    return next(drawn, False) and all(drawn)
+
+
+def moved(paths: Sequence[Path], home: Path, fits: Callable[[Path], bool]) -> list[Path] | None:
+    """Return where absolute paths lead inside `home`, if that is a copy of the folder which they were written for.
+
+    It is none if one of them leads into it already. Otherwise they all lose the same start, the shortest after which
+    one of them `fits`.
+    """
+    if not paths or any(path.is_relative_to(home) or path.resolve().is_relative_to(home.resolve()) for path in paths):
+        return None
+    common = Path(os.path.commonpath(paths))
+    for start in (*reversed(common.parents), common):
+        if any(map(fits, local := [home / path.relative_to(start) for path in paths])):
+            return local
+        if start == common or _is_last_split(paths[0].relative_to(start).parts):
+            break  # without its split's folder, a path would lead to the images of another
+    return None
+
+
+def _is_last_split(parts: tuple[str, ...]) -> bool:
+    return split_in(parts[0]) == split_name(parts[0]) and not split_in(*parts[1:])
 
 
 def shallowest(paths: Iterable[Path]) -> list[Path]:

@@ -1,13 +1,13 @@
 """What is being read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from sparsebox.data.problems import Problems
 from sparsebox.data.reading.finder import Finder, rooted
-from sparsebox.data.reading.layout import Tree, head, split_in, walk
+from sparsebox.data.reading.layout import Tree, head, shallowest, telling, walk
 
 
 @dataclass
@@ -22,6 +22,7 @@ class Origin:
     voc_parts: bool = False
     box_format: str | None = None
     problems: Problems = field(default_factory=Problems)
+    suggested: dict[str, set[str]] = field(default_factory=dict)  # splits that only names tell, and those names
 
     @cached_property
     def root(self) -> Path:
@@ -46,7 +47,36 @@ class Origin:
 
     def split_of(self, path: Path) -> str | None:
         """Return the split that a path below the root names."""
-        return split_in(*path.relative_to(self.root).parts) if path.is_relative_to(self.root) else None
+        return self._telling(path)[0]
+
+    def assign_split(self, path: Path) -> str | None:
+        """Like `split_of`, for annotations whose split nothing else gives. The name is kept, as it may mislead."""
+        split, name = self._telling(path)
+        if split:
+            self.suggested.setdefault(split, set()).add(name)
+        return split
+
+    def _telling(self, path: Path) -> tuple[str | None, str]:
+        return telling(*path.relative_to(self.root).parts) if path.is_relative_to(self.root) else (None, "")
+
+    def nearest(self, files: Iterable[Path]) -> list[Path]:
+        """Return each split's annotation files nearest the top. Below a file of no split, all are its by-products."""
+        files = list(files)
+        top = shallowest(files)
+        if not all(map(self.split_of, top)):
+            return top
+        groups: dict[str, list[Path]] = {}
+        for file in files:
+            if split := self.split_of(file):
+                groups.setdefault(split, []).append(file)
+        kept = {file for group in groups.values() for file in shallowest(group)}
+        return [file for file in files if file in kept]
+
+    def note_unread(self, files: Iterable[Path]) -> None:
+        """Point out annotation files that `nearest` passed over."""
+        for file in files:
+            message = "Annotations nearer the top were read, and these were not. To read them, give this path."
+            self.problems.add("warning", "other-file", file, "", message)
 
     @cached_property
     def finder(self) -> Finder:

@@ -1,5 +1,6 @@
 """Reading COCO, and LVIS, which adds to each image its absent and its not exhaustively boxed classes."""
 
+import json
 import mmap
 import re
 from collections.abc import Sequence
@@ -17,27 +18,65 @@ from sparsebox.data.names import unique_names
 from sparsebox.data.problems import Problems
 from sparsebox.data.reading.checks import check_boxes
 from sparsebox.data.reading.joining import source, whole
-from sparsebox.data.reading.layout import head, shallowest
+from sparsebox.data.reading.layout import head
 from sparsebox.data.reading.origin import Origin
+from sparsebox.data.reading.rotation import upright
+from sparsebox.data.reading.rows import numbers
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, State
 from sparsebox.errors import InputError
+from sparsebox.files import read_text
 
 if TYPE_CHECKING:
-    from sparsebox.data.formats.coco.schema import Annotation, File, Image
+    from sparsebox.data.formats.coco.schema import Annotation, Category, File, Image
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+_USUAL_NAME = re.compile(r"instances|annotation|coco|lvis", re.IGNORECASE)
 
 
 def find(origin: Origin) -> list[Path]:
     """Return the JSON files that hold boxes. One that the user named is taken at its word, unless it is a list."""
     if origin.path != origin.root:
         return [file for file in origin.files(".json") if not head(file).lstrip().startswith("[")]
-    files = [file for file in origin.files(".json") if head(file).lstrip()[:1] not in ("", "[")]
-    files = [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
-    return shallowest(file for file in files if _mentions(file, b'"images"', b'"annotations"'))
+    sound = _with_boxes(origin)
+    # A damaged file is returned too, so that it is refused: skipping it would lose a split.
+    return origin.nearest(sorted([*sound, *damaged_files(origin)])) if sound else []
+
+
+def _candidates(origin: Origin) -> list[Path]:
+    files = [file for file in origin.files(".json") if not head(file).lstrip().startswith("[")]
+    return [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
+
+
+def _with_boxes(origin: Origin) -> list[Path]:
+    return [file for file in _candidates(origin) if _mentions(file, b'"images"', b'"annotations"')]
+
+
+def damaged_files(origin: Origin) -> list[Path]:
+    """Return the files that are COCO by their name or their start, but are no JSON and have lost their tables."""
+    return [
+        file
+        for file in _candidates(origin)
+        if not _mentions(file, b'"images"', b'"annotations"')
+        and (
+            _USUAL_NAME.search(file.name)
+            or origin.split_of(file)
+            or re.search(r'"(images|annotations|categories|licenses|info)"', head(file))
+        )
+        and not _is_json(file)
+    ]
+
+
+def _is_json(path: Path) -> bool:
+    try:
+        json.loads(read_text(path))
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _mentions(path: Path, *keys: bytes) -> bool:
+    if not head(path, 1):
+        return False  # an empty or unreadable file cannot be mapped
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return all(content.find(key) >= 0 for key in keys)
 
@@ -46,10 +85,17 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
     """Read each file as one part, with its own class list."""
     from sparsebox.data.formats.coco.schema import decode
 
+    if origin.path == origin.root:
+        origin.note_unread(file for file in _with_boxes(origin) if file not in files)
+        for file in _candidates(origin):
+            if _mentions(file, b'"images"', b'"categories"') and not _mentions(file, b'"annotations"'):
+                message = "It lists images but has no `annotations`, so it was not read. To read it, give this path."
+                if file not in files:
+                    origin.problems.add("warning", "other-file", file, "", message)
     parts = []
     for file in files:
         named = re.fullmatch(r"(?:instances|lvis)_(.+)", file.stem)
-        split = origin.split_of(file) or (split_name(named[1]) if named and len(files) > 1 else None)
+        split = origin.assign_split(file) or (split_name(named[1]) if named and len(files) > 1 else None)
         with origin.problems.reading(file):
             parts.append(_part(decode(file), file, split, origin))
     return parts
@@ -58,8 +104,9 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
 def _part(content: "File", file: Path, split: str | None, origin: Origin) -> Dataset:
     problems, images = origin.problems, content.images
     image_ids = _ids([image.id for image in images], "images", file)
-    class_ids = _ids([category.id for category in content.categories], "categories", file)
-    categories = [content.categories[class_ids[id]] for id in sorted(class_ids)]
+    categories = _true_categories(content)
+    class_ids = _ids([category.id for category in categories], "categories", file)
+    categories = [categories[class_ids[id]] for id in sorted(class_ids)]
     class_ids = {id: index for index, id in enumerate(sorted(class_ids))}
     frequency = tuple(str(category.frequency) for category in categories)
     classes = Classes(
@@ -82,6 +129,32 @@ def _part(content: "File", file: Path, split: str | None, origin: Origin) -> Dat
         _labels(images, class_ids, file, problems) if lvis else Labels.empty(),
         whole(split, len(images)),
     )
+
+
+def _true_categories(content: "File") -> list["Category"]:
+    """Leave out what tools list without its being a class: Roboflow's name of the project, and the background."""
+    parents = {str(own.supercategory) for own in content.categories if str(own.supercategory).lower() != "none"}
+    suspects = {
+        str(own.id)
+        for own in content.categories
+        if (str(own.supercategory).lower() == "none" and own.supercategory and str(own.name) in parents)
+        or (str(own.id) == "0" and str(own.name).strip("_").lower() == "background")
+    }
+    if suspects:
+        suspects -= set(map(str, set(map(attrgetter("category_id"), content.annotations or ()))))
+    return [category for category in content.categories if str(category.id) not in suspects]
+
+
+def _degrees(attributes: list[Any], file: Path) -> np.ndarray:
+    """Return CVAT's rotation of each box. It also gives one for an ellipse, whose mask and box are turned already."""
+    from sparsebox.data.formats.coco.schema import outlines
+
+    degrees = numbers([str((isinstance(own, dict) and own.get("rotation")) or 0) for own in attributes]).copy()
+    for row, mask in enumerate(outlines(file) if degrees.any() else ()):
+        polygon = mask[0] if mask and isinstance(mask, list) else None
+        if (mask and isinstance(mask, dict)) or (isinstance(polygon, list) and len(polygon) > 8):
+            degrees[row] = 0
+    return degrees
 
 
 def _ids(ids: list[Any], table: str, file: Path) -> dict[Any, int]:
@@ -139,6 +212,8 @@ def _boxes(
         bboxes = [bbox if bbox and len(bbox) == 4 else (np.nan,) * 4 for bbox in bboxes]
     xyxy = np.fromiter(chain.from_iterable(bboxes), np.float64, 4 * len(bboxes)).reshape(-1, 4)
     xyxy[:, 2:] += xyxy[:, :2]
+    if any(attributes := column("attributes")):
+        xyxy = upright(xyxy, _degrees(attributes, file), where, problems)
     boxes = Boxes(image, label, xyxy, area=np.array(column("area"), np.float64))
     for row, own in enumerate(annotations):
         if own.iscrowd or own.ignore or own.difficult or own.proposed:

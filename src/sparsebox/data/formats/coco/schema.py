@@ -4,6 +4,7 @@ import codecs
 import re
 from math import nan
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -27,6 +28,7 @@ class Category(msgspec.Struct, gc=False):
     id: Id
     name: str | int
     frequency: str | int | float | None = None
+    supercategory: Any = None
 
 
 class Annotation(msgspec.Struct, gc=False):
@@ -39,6 +41,7 @@ class Annotation(msgspec.Struct, gc=False):
     ignore: Flag = False
     difficult: Flag = False
     proposed: Flag = False
+    attributes: Any = None
 
 
 class File(msgspec.Struct, gc=False):
@@ -47,9 +50,28 @@ class File(msgspec.Struct, gc=False):
     annotations: list[Annotation] | None = None
 
 
+class Outline(msgspec.Struct, gc=False):
+    segmentation: Any = None
+
+
+class Outlines(msgspec.Struct, gc=False):
+    annotations: list[Outline]
+
+
+def outlines(path: Path) -> list[Any]:
+    """Return each annotation's mask, from a file that `decode` has accepted."""
+    content = msgspec.json.decode(path.read_bytes().removeprefix(codecs.BOM_UTF8), type=Outlines)
+    return [annotation.segmentation for annotation in content.annotations]
+
+
 def decode(path: Path) -> File:
     """Read a file. Numbers that are written as text count as numbers."""
-    data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    try:
+        data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    if not data.strip(b"\0 \t\r\n"):
+        raise InputError(f"{path}: This file is empty. Export it again, or remove it.")
     try:
         return msgspec.json.decode(data, type=File, strict=False)
     except msgspec.ValidationError as error:

@@ -17,7 +17,7 @@ from sparsebox.data.problems import Problems, Where
 from sparsebox.data.reading.checks import check_boxes
 from sparsebox.data.reading.class_files import read_classes, read_hierarchy
 from sparsebox.data.reading.joining import source, whole
-from sparsebox.data.reading.layout import head, shallowest
+from sparsebox.data.reading.layout import head, shallowest, split_in
 from sparsebox.data.reading.origin import Origin
 from sparsebox.data.reading.rows import decoded, find_header, read_csv
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, State
@@ -49,6 +49,16 @@ def _lists_ids(file: Path, columns: set[str]) -> bool:
     return bool(columns) and "labelname" not in columns and (len(columns) == 1 or "ids" in words) and "vrd" not in words
 
 
+def _is_damaged(file: Path, columns: set[str]) -> bool:
+    """Return whether a file that is named like a table of boxes or labels lacks the columns of one."""
+    name = file.name.lower()
+    if "score" in columns or "class" in name or "machine" in name:
+        return False
+    if "imagelabels" in name:
+        return not _holds_verified_labels(file, columns)
+    return not _holds_boxes(columns) and ("annotations-bbox" in name or bool(split_in(name) and "bbox" in name))
+
+
 def lacking_columns(file: Path) -> list[str]:
     """Return the columns of a table of boxes that a file lacks, if it has most of them."""
     header = find_header(file, "imageid") or find_header(file, "labelname")
@@ -59,7 +69,7 @@ def lacking_columns(file: Path) -> list[str]:
 
 def find(origin: Origin) -> list[Path]:
     """Return the CSV files of boxes."""
-    return shallowest(file for file in origin.files(".csv", ".tsv") if _holds_boxes(_columns(file)))
+    return origin.nearest(file for file in origin.files(".csv", ".tsv") if _holds_boxes(_columns(file)))
 
 
 @dataclass(frozen=True)
@@ -129,6 +139,7 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
     if origin.labels and len(files) > 1:
         raise InputError(f"--labels belongs to one file of boxes. Give one of these: {listing(files)}.")
     headers = {file: _columns(file) for file in origin.files(".csv", ".tsv")}
+    origin.note_unread(file for file, names in headers.items() if _holds_boxes(names) and file not in files)
     # A deeper folder with boxes of its own is another dataset.
     foreign = {file.parent for file, names in headers.items() if _holds_boxes(names)} - {file.parent for file in files}
     headers = {file: names for file, names in headers.items() if file.parent not in foreign}
@@ -136,8 +147,11 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
     lists = {file: splits[file] for file, names in headers.items() if _lists_ids(file, names)}
     verified = [file for file, names in headers.items() if _holds_verified_labels(file, names)]
 
-    for file in headers:
-        if lacking := lacking_columns(file):
+    for file, names in headers.items():
+        if _is_damaged(file, names):
+            message = "Its name says that it holds annotations, but its header does not. Export it again, or remove it."
+            problems.add("error", "unreadable-file", file, "", message)
+        elif lacking := lacking_columns(file):
             problems.add("warning", "other-file", file, "", f"It has no column {listing(lacking)}, so it was not read.")
 
     tables, labels = {}, {}
@@ -165,7 +179,7 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
             found.append(_labels(table, image, index, problems))
         for other in (other for other, split in lists.items() if split == splits[file]):
             ids = _extended(ids, _read_ids(other))[0]
-        members = whole(splits[file], len(ids))
+        members = whole(origin.assign_split(file) or splits[file], len(ids))
         if splits[file] == "train" and "val" in lists.values() and "val" not in map(splits.get, files):
             # The 2018 Challenge has no validation boxes. It lists the training images to hold out.
             listed = pa.concat_arrays([_read_ids(other) for other, split in lists.items() if split == "val"])
@@ -189,6 +203,7 @@ def _classes(boxed: set[str], labelled: set[str], origin: Origin) -> tuple[Class
     folder becomes `origin.hierarchy`.
     """
     lists = [file for file in origin.files(".csv") if "class" in file.name.lower() and not _columns(file)]
+    lists = [file for file in lists if not _is_score_table(file)]
     names = origin.names or _covering(lists, boxed, lambda file: {*(known := read_classes(file)).ids, *known.names})
     listed = read_classes(names) if names else Classes.named([])
     listed = listed if all(isinstance(id, str) for id in listed.ids) else Classes.named(listed.names)
@@ -209,6 +224,12 @@ def _classes(boxed: set[str], labelled: set[str], origin: Origin) -> tuple[Class
     index = {id: at for at, id in enumerate(ids)}
     classes = Classes(unique_names([name_of.get(id, id) for id in ids], ids), tuple(ids))
     return classes, index | {name: index[id] for name, id in id_of.items() if id in index}
+
+
+def _is_score_table(file: Path) -> bool:
+    """Return whether a CSV has figures for each class, as those that we write do, rather than its name."""
+    header = find_header(file, "class")
+    return header is not None and len(header.columns) > 3
 
 
 def _covering(files: Collection[Path], boxed: set[str], keys_of: Callable[[Path], Collection[object]]) -> Path | None:

@@ -16,13 +16,15 @@ from sparsebox.data.reading.checks import check_boxes
 from sparsebox.data.reading.class_files import read_classes
 from sparsebox.data.reading.finder import rooted
 from sparsebox.data.reading.joining import source
-from sparsebox.data.reading.layout import child, head, shallowest, split_in, stem_of
+from sparsebox.data.reading.layout import child, folded, head, shallowest, split_in, stem_of
 from sparsebox.data.reading.origin import Origin
+from sparsebox.data.reading.rotation import upright
 from sparsebox.data.reading.rows import numbers, read_lines
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, State
 from sparsebox.errors import InputError, listing
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_TURNED = ("cx", "cy", "w", "h", "angle")  # roLabelImg's <robndbox>, with the angle in radians
 _FLAGS = {
     "": False,
     "0": False,
@@ -37,12 +39,16 @@ _FLAGS = {
 
 def find(origin: Origin) -> list[Path]:
     """Return the XML files of each folder that holds VOC annotations."""
-    found = []
+    found, sure = [], False
     for folder, names in origin.tree.items():
         names = [name for name in names if name.lower().endswith(".xml")]
-        if any(re.search(r"<annotation[\s>/]", head(folder / name), re.IGNORECASE) for name in names[:20]):
+        starts = [head(folder / name) for name in names[:20]]
+        is_voc = any(re.search(r"<annotation[\s>/]", start, re.IGNORECASE) for start in starts)
+        # A folder whose files are all damaged is read too, so that it is refused.
+        if is_voc or (names and origin.split_of(folder)) or not any(">" in start for start in starts):
             found += [folder / name for name in names]
-    return found
+        sure |= is_voc
+    return found if sure else []
 
 
 def home_of_list(path: Path) -> Path | None:
@@ -69,6 +75,8 @@ class _Records:
         self.sizes: list[str | None] = []
         self.boxes: list[tuple[int, int, bool, str, str]] = []  # image, object number, is a part, name, difficult
         self.corners: list[str | None] = []
+        self._degrees: dict[int, str] = {}  # by box, from CVAT's attribute
+        self._turned: dict[int, list[str | None]] = {}
 
     def add(self, file: Path) -> bool:
         """Read one file, and return whether it is a VOC annotation."""
@@ -97,21 +105,40 @@ class _Records:
         return True
 
     def _add_box(self, element: Any, number: int, whole_difficult: str | None = None) -> None:
-        name, difficult, corners, parts = "", whole_difficult, {}, []
+        name, difficult, corners, turned, parts = "", whole_difficult, {}, {}, []
         for field in element:
             tag = _plain(field.tag)
             if tag == "name":
                 name = field.text or ""
             elif tag == "bndbox":
                 corners = {_plain(corner.tag): corner.text for corner in field}
+            elif tag == "robndbox":
+                turned = {_plain(number.tag): number.text for number in field}
+            elif tag == "attributes":
+                for attribute in field:
+                    texts = {_plain(text.tag): (text.text or "").strip() for text in attribute}
+                    if texts.get("name") == "rotation":
+                        self._degrees[len(self.boxes)] = texts.get("value") or "0"
             elif tag == "difficult":
                 difficult = field.text
             elif tag == "part" and self._parts:
                 parts.append(field)
+        if turned and not corners:
+            self._turned[len(self.boxes)] = list(map(turned.get, _TURNED))
         self.boxes.append((len(self.files), number, whole_difficult is not None, name, difficult or ""))
         self.corners += map(corners.get, _CORNERS)
         for part in parts:
             self._add_box(part, number, difficult or "")
+
+    def geometry(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each box's corners before it is turned, and the degrees that it is turned by."""
+        xyxy, degrees = numbers(self.corners).reshape(-1, 4).copy(), np.zeros(len(self.boxes))
+        degrees[list(self._degrees)] = numbers(list(self._degrees.values()))
+        turned = numbers([text for texts in self._turned.values() for text in texts]).reshape(-1, 5)
+        centre, size = turned[:, :2], turned[:, 2:4]
+        xyxy[list(self._turned)] = np.hstack([centre - size / 2, centre + size / 2])
+        degrees[list(self._turned)] = np.degrees(turned[:, 4])
+        return xyxy, degrees
 
 
 def read(files: list[Path], origin: Origin) -> list[Dataset]:
@@ -140,7 +167,7 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
     size = np.nan_to_num(numbers(records.sizes), posinf=0).reshape(-1, 2).round().clip(0, 2**31 - 1)
     size[~size.all(1)] = 0
     named = np.flatnonzero(label >= 0)
-    boxes = Boxes(np.array(image), label, numbers(records.corners), difficult=difficult > 0)[named]
+    boxes = Boxes(np.array(image), label, upright(*records.geometry(), where, problems), difficult=difficult > 0)[named]
     boxes = check_boxes(boxes, size, lambda row: where(named[row]), problems)
 
     folders: dict[Path, list[int]] = {}
@@ -206,19 +233,27 @@ def _splits(stems: list[str], folders: dict[Path, list[int]], origin: Origin) ->
         if lists[home] and origin.path == origin.root:
             homes.setdefault(home, {}).update({stems[row]: row for row in rows})
             homes[home].update({f"{folder.name}/{stems[row]}": row for row in rows})
-        elif split:
+        elif split := origin.assign_split(folder):
             splits.setdefault(split, set()).update(rows)
     for home, known in homes.items():
+        loosely = {folded(name): row for name, row in known.items()}
         for file in lists[home]:
             lines = [line.replace("\\", "/") for line in read_lines(file)]
             if all(line not in known and re.search(r"\s(-1|0|1)$", line) for line in lines):
                 continue  # one class's list
-            found = [known.get(line, known.get(stem_of(line).removesuffix(".xml"))) for line in lines]
+            found = [_listed_row(line, known, loosely) for line in lines]
             splits.setdefault(split_name(file.stem), set()).update(row for row in found if row is not None)
             if lacking := [line for line, row in zip(lines, found, strict=True) if row is None]:
                 message = f"It lists images that have no XML file, and these are left out: {listing(lacking, 3)}."
                 origin.problems.add("warning", "missing-annotation", file, "", message, len(lacking))
     return {name: np.array(sorted(rows)) for name, rows in splits.items() if rows}
+
+
+def _listed_row(line: str, known: dict[str, int], loosely: dict[str, int]) -> int | None:
+    """Return the image that a line names: as written, or else by its stem and in any letter case."""
+    stem = stem_of(re.sub(r"(?i)\.xml$", "", line))
+    rows = known.get(line), known.get(stem), loosely.get(folded(line)), loosely.get(folded(stem))
+    return next((row for row in rows if row is not None), None)
 
 
 def _lists(home: Path, loose: bool) -> list[Path]:

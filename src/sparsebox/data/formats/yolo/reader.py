@@ -7,9 +7,10 @@ import numpy as np
 from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.formats.yolo.layout import Config, Entry, Scan, find_config, labels_twin, names_file
+from sparsebox.data.formats.yolo.shapes import Task, score_comes_first, task_of
 from sparsebox.data.problems import Problems
 from sparsebox.data.reading.checks import check_boxes
-from sparsebox.data.reading.class_files import MAX_CLASSES, read_classes
+from sparsebox.data.reading.class_files import read_classes
 from sparsebox.data.reading.finder import rooted
 from sparsebox.data.reading.joining import source
 from sparsebox.data.reading.layout import stem_of
@@ -22,6 +23,7 @@ from sparsebox.errors import InputError, listing
 
 _MARGIN = 0.01  # values this far outside 0..1 are rounding, as Ultralytics has it
 _ROUNDING = 1e-5  # an overhang that six decimals explain is not worth reporting
+_UNNAMED = 2_000  # without a list of names, a higher class is a slip or an id, and all below it would become classes
 
 
 def find(origin: Origin) -> list[Path]:
@@ -40,7 +42,7 @@ def find_bare(origin: Origin) -> list[Path]:
 def read(files: list[Path], origin: Origin) -> list[Dataset]:
     """Read one part for each class list, since the folders of a dataset may number their classes differently."""
     config = Config.read(path) if (path := find_config(origin)) else None
-    pose = config is not None and "kpt_shape" in config.settings  # rows hold a box and key points, not a polygon
+    task = config.task() if config else None
     folders: dict[Path, list[Entry]] = {}
     for entry in Scan(origin).run(config):
         folders.setdefault(entry.image.parent, []).append(entry)
@@ -49,7 +51,7 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
         labels = next((entry.labels.parent for entry in entries if entry.labels), folder)
         _find_images(entries, labels, origin)
         groups.setdefault(names_file(labels, origin, config), []).extend(entries)
-    return [_part(entries, names, pose, origin) for names, entries in groups.items()]
+    return [_part(entries, names, task, origin) for names, entries in groups.items()]
 
 
 def _find_images(entries: list[Entry], labels: Path, origin: Origin) -> None:
@@ -61,20 +63,23 @@ def _find_images(entries: list[Entry], labels: Path, origin: Origin) -> None:
                 entry.image, entry.found = Path(path), True
 
 
-def _part(entries: list[Entry], names: Path | None, pose: bool, origin: Origin) -> Dataset:
+def _part(entries: list[Entry], names: Path | None, task: Task | None, origin: Origin) -> Dataset:
     problems = origin.problems
     labelled = np.array([row for row, entry in enumerate(entries) if entry.labels], int)
     rows = read_rows([entry.labels for entry in entries if entry.labels], problems)
     listed = read_classes(names) if names else None
     if names and not listed and len(rows.start):
         raise InputError(f"{names} names no class. List the classes there, or give another file with --names.")
-    classes, boxes = _boxes(rows, listed, pose, problems)
+    classes, boxes = _boxes(rows, listed, task, problems)
     if classes.names == tuple(map(str, classes.ids)):
         message = "No file names the classes, so their numbers stand in. Give a list of names with --names."
         problems.add("warning", "no-names", origin.path, "", message)
     # An empty label file is how the format says "nothing here". A missing one may also be an oversight.
     if bare := [entry.image for entry in entries if not entry.labels]:
-        message = "This image has no label file, so it counts as empty. If nobody has labelled it yet, leave it out."
+        message = (
+            f"This image has no label file, so it counts as empty. That holds for {len(bare):,} of {len(entries):,} "
+            "images. If nobody has labelled them yet, give --incomplete all, or leave them out."
+        )
         problems.add("warning", "no-label-file", bare[0], "", message, len(bare))
 
     found = np.array([entry.found for entry in entries], bool)
@@ -95,7 +100,7 @@ def _part(entries: list[Entry], names: Path | None, pose: bool, origin: Origin) 
     )
 
 
-def _boxes(rows: Rows, classes: Classes | None, pose: bool, problems: Problems) -> tuple[Classes, Boxes]:
+def _boxes(rows: Rows, classes: Classes | None, task: Task | None, problems: Problems) -> tuple[Classes, Boxes]:
     """Return the classes, and the rows as boxes in fractions whose `image` is the index of their file."""
     sound = np.ones(len(rows.start), bool)
 
@@ -103,11 +108,18 @@ def _boxes(rows: Rows, classes: Classes | None, pose: bool, problems: Problems) 
         sound[problems.rows("error", kind, sound & faulty, rows.where, lambda row: f"{rows.text(row)} {fault}")] = False
 
     count, values = rows.count, numbers(rows.fields)
+    pose = (task or task_of(rows, values, problems)) == "pose"
     polygon = (count > 6) & (count % 2 == 1) & (not pose)
-    refuse("bad-row", (count == 6) & (not pose), "has six fields, like a detection with its score. Labels have five.")
-    refuse("bad-row", ~(polygon | (count == 5) | (pose & (count > 5))), "is neither `class cx cy w h` nor a polygon.")
-    padded = np.append(values, np.zeros(4))
-    number, given = values[rows.start], padded[rows.start[:, None] + np.arange(1, 5)]
+    shaped = polygon | (count == 5) | (count == 6) | (pose & (count > 6))
+    refuse("bad-row", ~shaped, "is neither `class cx cy w h` nor a polygon.")
+    padded = np.append(values, np.zeros(5))
+    number, five = values[rows.start], padded[rows.start[:, None] + np.arange(1, 6)]
+    given, sixth, scored = five[:, :4], five[:, 4], count == 6
+    refuse("bad-row", scored & ~((sixth >= 0) & (sixth <= 1)), "has a sixth column that is no score. Remove it.")
+    if score_comes_first(five[scored & sound]):
+        refuse("bad-row", scored, "seems to have its score before the box. Remove the second column.")
+    message = "The sixth column was taken for a model's score. Every box counts as a label, whatever its score."
+    problems.rows("warning", "scored-label", scored & sound, rows.where, lambda _: message)
     xyxy = np.hstack([given[:, :2] - given[:, 2:] / 2, given[:, :2] + given[:, 2:] / 2])
     if polygon.any():
         xyxy[polygon] = given[polygon] = _extents(values, rows.start[polygon] + 1, count[polygon] // 2)
@@ -118,7 +130,9 @@ def _boxes(rows: Rows, classes: Classes | None, pose: bool, problems: Problems) 
     )
 
     if classes is None:
-        refuse("unknown-class", number >= MAX_CLASSES, f"has a class past {MAX_CLASSES:,}, the limit.")
+        refuse(
+            "unknown-class", number >= _UNNAMED, f"has a class of {_UNNAMED:,} or more. Correct it, or give --names."
+        )
         ids = range(int(number[sound].max(initial=-1)) + 1)
         classes = Classes(tuple(map(str, ids)), tuple(ids))
     elif not all(isinstance(id, int) for id in classes.ids):
