@@ -39,7 +39,7 @@ def with_strays_placed(dataset: Dataset, origin: Origin) -> Dataset:
             message = f"No split is called train, so it is made of the {counted(len(fresh), 'image')} not held out."
             problems.add("repair", "training-split", origin.path, "", message)
             return replace(dataset, splits={"train": fresh, **dataset.splits})
-    elif "train" in suggested and not any(map(is_held_out, dataset.splits)):
+    elif "train" in suggested and dataset.splits.keys() <= {*TRAINING}:
         message = (
             f"{listing(sorted(suggested['train']))} looks like the training split, but nothing says what the other "
             f"{count} are for, such as {example}. To train on them too, put `train` into the names of their folders "
