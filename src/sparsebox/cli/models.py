@@ -59,6 +59,10 @@ def train(
     out: Annotated[Path, typer.Option(metavar="RUN", help="A new folder for the model, its settings and its logs.")],
     split: Split = None,
     val: Annotated[Path | None, typer.Option(metavar="DATA", help="Validate on this. Default: the val split.")] = None,
+    val_complete: Annotated[
+        str | None,
+        typer.Option(metavar="CLASSES", help="Classes (a,b or all) whose declared gaps do not hold in validation."),
+    ] = None,
     method: Annotated[
         str | None,
         typer.Option(
@@ -114,6 +118,7 @@ def train(
     flags |= {"batch_size": batch_size, "backbone": backbone, "weights": weights, "device": device}
     flags |= {"classes": classes, "rarest": rarest}
     given = chosen_settings(more, **flags, precision=precision, teacher=teacher, from_run=from_run)
+    given["val_complete"] = val_complete
     train(data, out, split=split, val=val, settings=settings, resume=resume, devices=devices, **given, **reading)
 
 

@@ -82,7 +82,7 @@ def print_merge(merged: Dataset, out: Path, command: list[str]) -> None:
         print(f"Images joined with their copy in another source: {step['shared_images']:,}.", end=" ")
         print(f"Boxes of one object that now count once: {step['repeated_boxes']:,}.")
     if step["held_out"]:
-        print(f"Pictures that left a split because another source holds them out: {step['held_out']:,}.")
+        print(f"Pictures whose copies were in several splits, and are now in one: {step['held_out']:,}.")
     lacking = [name for name, source in step["sources"].items() if len(source["classes"]) < len(merged.classes)]
     if options := [word for name in lacking if f"{name}:all" not in command for word in ("--absent", f"{name}:all")]:
         print("If a source's unknown classes never occur in its images, say so. Name them, or `all`:")

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from sparsebox.console import progress
 from sparsebox.data.classes import Classes
-from sparsebox.data.copies import same_pictures
+from sparsebox.data.copies import groups_of, image_files, picture_numbers
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.images import read_image, read_size
 from sparsebox.data.problems import Problems
@@ -167,7 +167,10 @@ def _check_copies(dataset: Dataset, problems: Problems) -> None:
     for index, name in enumerate(names):
         side[dataset.splits[name]] = index
     names.append("trainval" if "trainval" in dataset.splits else "no split")
-    for first, *others in same_pictures(dataset, side)[0] if len(dataset.splits) > 1 else ():
-        other = next(row for row in others if side[row] != side[first])
+    remedy = "Validation leaves out copies of training images, and `split` puts copies on one side."
+    for first, *others in groups_of(picture_numbers(image_files(dataset), side + 1)):
+        other = next((row for row in others if side[row] != side[first]), None)
+        if other is None:
+            continue
         message = f"This picture from {names[side[first]]} is also in {names[side[other]]}, as {dataset.path(other)}."
-        problems.add("warning", "copy-across-splits", dataset.path(first), "", f"{message} Remove one of them.")
+        problems.add("warning", "copy-across-splits", dataset.path(first), "", f"{message} {remedy}")

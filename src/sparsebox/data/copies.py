@@ -1,8 +1,12 @@
-"""Finding the images that are one picture: the same file, or files with the same bytes."""
+"""Finding the images that are one picture.
+
+A copy is the same file, or one with the same bytes, or one that is resized, recompressed, flipped, turned or
+brightened, or another of Roboflow's augmentations of one photo. Another frame of one camera is no copy.
+"""
 
 import hashlib
 import os
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 
 import numpy as np
@@ -20,15 +24,49 @@ def image_files(dataset: Dataset) -> list[str]:
     return [file if os.path.isabs(file) else roots[source] + file for source, file in pairs]  # noqa: PTH117
 
 
-def same_pictures(dataset: Dataset, side: np.ndarray) -> tuple[list[list[int]], int]:
-    """Return the groups of images that are one picture and lie on different sides, and how many files are missing.
+def picture_numbers(files: Sequence[str], side: np.ndarray | None = None) -> np.ndarray:
+    """Return for each file the index of the first one that shows its picture.
 
-    Only files of equal length are opened, and only those that also end alike are read through.
+    Args:
+        side: For each file a number from 0, such as its split. Copies within one side may then go unnoticed.
+    """
+    side = np.arange(len(files)) if side is None else side.astype(int)
+    if not len(files) or (side == side[0]).all():
+        return np.arange(len(files))
+    from sparsebox.data.similarity.grouping import grouped  # SciPy and OpenCV would slow the start of every command
+
+    return grouped(files, side, _identical(files, np.arange(len(files)))[0])
+
+
+def groups_of(picture: np.ndarray) -> list[list[int]]:
+    """Return the rows of each picture that has several."""
+    rows = np.flatnonzero(np.bincount(picture)[picture] > 1)
+    groups: dict[int, list[int]] = {}
+    for row, number in zip(rows.tolist(), picture[rows].tolist(), strict=True):
+        groups.setdefault(number, []).append(row)
+    return list(groups.values())
+
+
+def copies_of(dataset: Dataset, others: Sequence[str]) -> np.ndarray:
+    """Return a boolean for each image: whether it is one of these other files, or a copy of one."""
+    files = [*others, *image_files(dataset)]
+    picture = picture_numbers(files, np.arange(len(files)) >= len(others))
+    listed = set(others)  # A missing file has no bytes to compare.
+    return (picture[len(others) :] < len(others)) | np.array([file in listed for file in files[len(others) :]], bool)
+
+
+def same_pictures(dataset: Dataset, side: np.ndarray) -> tuple[list[list[int]], int]:
+    """Return the groups of images that have the same bytes and lie on different sides, and how many files are missing.
 
     Args:
         side: For each image a number, such as its source or its split.
     """
-    files, sides = image_files(dataset), side.tolist()
+    return _identical(image_files(dataset), side)
+
+
+def _identical(files: Sequence[str], side: np.ndarray) -> tuple[list[list[int]], int]:
+    """Only files of equal length are opened, and only those that also end alike are read through."""
+    sides = side.tolist()
     lengths = [_length(file) for file in files]
 
     @cache

@@ -65,7 +65,7 @@ def merge(
     pictures, missing = same_pictures(stacked, origin)
     if missing:
         log.warning(f"{missing:,} image files were not found, so they could not be checked for being in two sources.")
-    merged, held_out = without_leaks(stacked, origin, pictures)
+    merged, held_out = without_leaks(stacked, origin)
     merged, kept = fused(merged, origin, pictures)
     step = {
         "step": "merge",

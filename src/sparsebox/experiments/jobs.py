@@ -60,7 +60,8 @@ class Job:
                 torch.compiler.reset()  # The graphs of earlier jobs would count against the limit on recompiling.
             dataset = load(self.data)
             if self.held_out:
-                dataset, settings = hold_out(DetectionDataset(dataset).data, settings).split("train"), settings.plain()
+                dataset = hold_out(DetectionDataset(dataset).data, settings, self.run).split("train")
+                settings = settings.plain()
             train_stage(dataset, self.run, settings)
         for wanted in self.predictions:
             if not (file := wanted.file(self.run)).exists():

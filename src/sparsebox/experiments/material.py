@@ -29,16 +29,22 @@ def material(data: Data, grid: Grid) -> Material:
     """Read and divide a grid's data."""
     whole = load(data, **grid.reading())
     training = whole.training_rows(grid.split)
-    name = grid.score_on or next((name for name in ("val", "test") if _scorable(whole, name, training)), None)
-    if name is None:
+    candidates = [grid.score_on] if grid.score_on else [n for n in ("val", "test") if _scorable(whole, n, training)]
+    if not candidates:
         splits = f"only {listing(whole.splits)}" if whole.splits else "no splits"
         raise InputError(f"The data has {splits}, and no held-out boxes to score on. Make some with `sparsebox split`.")
     if grid.classes:
         whole = only(whole, whole.classes.mask(grid.classes))
         training = np.intersect1d(training, whole.boxes.image)
-    trained, truth = replace(whole.select(training), splits={}), replace(whole.split(name), splits={})
-    if not (fresh := unseen(truth, trained)).all():
-        raise InputError(f"{(~fresh).sum():,} images of {name} are training images. Set `split` and `score_on` apart.")
+    trained = replace(whole.select(training), splits={})
+    for name in candidates:
+        if both := len(np.intersect1d(whole.rows(name), training)):
+            raise InputError(f"{both:,} images of {name} are training images. Set `split` and `score_on` apart.")
+        truth = _without_copies(replace(whole.split(name), splits={}), name, trained, "training")
+        if len(truth):
+            break
+    else:
+        raise InputError(f"Every image of {name} is a copy of a training image. Hold some out with `sparsebox split`.")
     if all(ensemble.weights == "equal" for ensemble in grid.ensembles.values()):
         return Material(with_sizes(trained), with_sizes(truth), None)
     tune_on = grid.tune_on or "val"
@@ -48,9 +54,18 @@ def material(data: Data, grid: Grid) -> Material:
         log.info(f"Half of {name} sets the ensembles' weights, so all rows are scored on the other half.")
     else:
         tuning = replace(whole.split(tune_on), splits={})
-    if not (unseen(tuning, trained) & unseen(tuning, truth)).all():
-        raise InputError(f"Images of {tune_on} are trained on or scored. Set `tune_on` to a split of its own.")
+        shared = np.isin(whole.rows(tune_on), np.union1d(training, whole.rows(name))).any()
+        tuning = _without_copies(_without_copies(tuning, tune_on, trained, "training"), tune_on, truth, "scored")
+        if shared or not len(tuning):
+            raise InputError(f"Images of {tune_on} are trained on or scored. Set `tune_on` to a split of its own.")
     return Material(with_sizes(trained), with_sizes(truth), with_sizes(tuning))
+
+
+def _without_copies(dataset: Dataset, name: str, others: Dataset, kind: str) -> Dataset:
+    if (fresh := unseen(dataset, others)).all():
+        return dataset
+    log.warning(f"Left {(~fresh).sum():,} of {len(fresh):,} images out of {name}, as they are copies of {kind} images.")
+    return dataset.select(fresh)
 
 
 def _scorable(whole: Dataset, name: str, training: np.ndarray) -> bool:

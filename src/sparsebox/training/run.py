@@ -3,11 +3,13 @@
 import hashlib
 import io
 import json
+import os
 import pickle
 import platform
 import shutil
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -20,6 +22,7 @@ from sparsebox import __version__
 from sparsebox.console import printable
 from sparsebox.data import Dataset, Detections
 from sparsebox.data.convert import save
+from sparsebox.data.copies import copies_of, image_files
 from sparsebox.data.detection_files import write_detections
 from sparsebox.errors import InputError
 from sparsebox.files import atomic, check_version, new_folder, read_text
@@ -49,6 +52,7 @@ class Run:
         self.record = folder / RECORD
         self.checkpoint = folder / "checkpoint.pt"
         self.images = folder / "images.txt"
+        self.paths = folder / "image-paths.json"
         self.labels = folder / TRAINING_LABELS
 
     def create(self, settings: Settings, dataset: Dataset, machine: Mapping[str, str | int]) -> None:
@@ -61,25 +65,42 @@ class Run:
             | {name: version(name) for name in ("torch", "timm", "numpy")},
             "machine": machine,
         }
-        earlier = Run(run_folder(Path(settings.from_run)))._image_lines() if settings.from_run else []
-        images = dict.fromkeys([*earlier, *_image_lines(dataset)])
+        earlier = Run(run_folder(Path(settings.from_run))) if settings.from_run else None
+        images = dict.fromkeys([*(earlier._image_lines() if earlier else []), *_image_lines(dataset)])
+        files = [*(earlier._image_files() if earlier else []), *image_files(dataset)]
+        paths = _lengths_by_path(files, self.folder)
         with new_folder(self.folder) as draft:
             (draft / self.settings.name).write_text(settings.as_yaml(), encoding="utf-8")
             (draft / self.images.name).write_text("\n".join([*images, ""]), encoding="utf-8")
+            (draft / self.paths.name).write_text(json.dumps(paths, indent=0), encoding="utf-8")
             save(replace(dataset, splits={}), draft / self.labels.name)
             (draft / self.record.name).write_text(json.dumps(record, indent=2), encoding="utf-8")
 
     def has_seen(self, dataset: Dataset) -> bool:
-        """Return whether the run may have trained on any of these images, judging by names, heights and widths."""
+        """Return whether the run may have trained on any of these images, judging by names and sizes, or on a copy."""
         ours, theirs = (
             {line.partition("\t")[0] for line in lines} for lines in (self._image_lines(), _image_lines(dataset))
         )
-        return not ours.isdisjoint(theirs)
+        return not ours.isdisjoint(theirs) or bool(self.trained_on(dataset).any())
 
     def trained_on(self, dataset: Dataset) -> np.ndarray:
+        """Return a boolean for each image: whether the run trained on it, or on a copy that is still where it was."""
+        return self.lists(dataset) | copies_of(dataset, self._image_files())
+
+    def lists(self, dataset: Dataset) -> np.ndarray:
         """Return a boolean for each image: whether the run trained on a file of its name, shape and length."""
         lines = set(self._image_lines())
         return np.array([line in lines for line in _image_lines(dataset)], bool)
+
+    def _image_files(self) -> list[str]:
+        """Return the trained files that are still in their place and have their length."""
+        try:
+            lengths = json.loads(read_text(self.paths)).items() if self.paths.exists() else ()
+        except (json.JSONDecodeError, AttributeError):
+            raise InputError(f"{self.paths} is damaged. Restore it, or remove it.") from None
+        home = self.folder.resolve()
+        files = {Path(os.path.normpath(home / path)): length for path, length in lengths}
+        return [str(file) for file, length in files.items() if file.is_file() and file.stat().st_size == length]
 
     def _image_lines(self) -> list[str]:
         return read_text(self.images).split("\n")[:-1] if self.images.exists() else []
@@ -149,6 +170,14 @@ def _image_lines(dataset: Dataset) -> Iterator[str]:
     for image, (height, width) in enumerate(dataset.images.size.tolist()):
         file = dataset.path(image)
         yield f"{printable(file.name)} {width}x{height}\t{file.stat().st_size if file.exists() else 0}"
+
+
+def _lengths_by_path(files: Iterable[str], folder: Path) -> dict[str, int]:
+    lengths, home = {}, folder.resolve()
+    for file in files:
+        with suppress(OSError, ValueError):  # It is missing, or on another drive.
+            lengths[Path(os.path.relpath(os.path.realpath(file), home)).as_posix()] = Path(file).stat().st_size
+    return lengths
 
 
 def summary(dataset: Dataset) -> dict[str, Any]:

@@ -18,7 +18,8 @@ def search_rate(dataset: Dataset, settings: Settings, folder: Path, stage: Stage
     """Train once for each factor of `search_rates`, and return the rate with the best held-out strict mAP."""
     result = folder / "search.json"
     if not group.first(result.exists):
-        divided, trials = hold_out(dataset, settings), []
+        begun = group.first(lambda: min(folder.glob("search/x*"), default=None))
+        divided, trials = hold_out(dataset, settings, begun), []
         for factor in settings.search_rates or ():
             rate, run = factor * settings.base_rate(), folder / "search" / f"x{factor:g}"
             log.info(f"Trying learning rate {rate:g}.")

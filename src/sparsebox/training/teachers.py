@@ -129,13 +129,14 @@ def _thresholds(dataset: Dataset, settings: Settings, folder: Path, stage: Stage
 
 def _held_out_scores(dataset: Dataset, settings: Settings, folder: Path, stage: Stage) -> Scores:
     """Score a model that has not seen the held-out images: the teacher if it is a stranger, else a run on the rest."""
-    divided, judged = hold_out(dataset, settings), Path(settings.teacher or folder / "teacher")
+    calibration = Path(settings.calibration or folder / "calibration")
+    divided, judged = hold_out(dataset, settings, calibration), Path(settings.teacher or folder / "teacher")
     held_out, run = divided.split("val"), Run(run_folder(judged))
     if not settings.teacher or run.has_seen(held_out):
         # Thresholds carry over only between models of one recipe.
         machine = {name: getattr(settings, name) for name in MACHINE_SETTINGS}
         recipe = replace(run.saved_settings(), **machine) if settings.teacher else settings
-        judged = Path(settings.calibration or folder / "calibration")
+        judged = calibration
         log.info(f"Training on {1 - settings.holdout:.0%} of the images, to fit thresholds on the others.")
         stage(divided.split("train"), judged, recipe.plain())
     if is_run(judged):

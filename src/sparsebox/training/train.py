@@ -1,5 +1,6 @@
 """`train`: from a dataset and settings to a run."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -17,7 +18,7 @@ from sparsebox.training.procedure import complete
 from sparsebox.training.resuming import resumed_data
 from sparsebox.training.run import Run
 from sparsebox.training.settings import resolve
-from sparsebox.training.validation import validation_images
+from sparsebox.training.validation import validation_data, validation_images
 
 
 def train(
@@ -26,6 +27,7 @@ def train(
     *,
     split: str | None = None,
     val: Data | None = None,
+    val_complete: str | Sequence[str] | None = None,
     settings: PathLike | None = None,
     resume: bool = False,
     devices: int = 1,
@@ -36,12 +38,14 @@ def train(
     Args:
         split: The split to learn from; by default `train`, else `trainval`, else the only one.
         val: A dataset to validate on; by default the `val` split of `data`.
+        val_complete: Classes that the validation images label fully, though `incomplete` or `partial` names them.
         settings: A YAML file of settings, which overrides the preset.
         resume: Continue the run in `out` from its checkpoint.
         devices: Train in this many processes, each on a GPU or on a share of the CPU. Under `torchrun`, leave it out.
         options: Any option of `load`, and any setting, such as `method`, `preset`, `epochs` or `from_run`.
     """
     if devices != 1:
+        options["val_complete"] = val_complete
         again = partial(train, data, out, split=split, val=val, settings=settings, resume=resume, **options)
         return launch(again, devices, options.get("device") or "auto")
     group.join()
@@ -62,14 +66,8 @@ def train(
         examples = DetectionDataset(whole, split)
 
     def held_out() -> Dataset | None:
-        return validation_images(whole, None if val is None else _load_val(val, reading), examples.data)
+        return validation_images(*validation_data(whole, data, val, reading, val_complete), examples.data, resuming)
 
     found = complete(run, examples, chosen, held_out)
     log.info(f"The report is {group.first(lambda: run_report(run.folder, found))}")
     return run.folder
-
-
-def _load_val(val: Data, reading: Reading) -> Dataset:
-    """Read `--val` with the options that describe the classes. Gaps and files belong to the training data alone."""
-    shared = {name: value for name, value in reading.items() if name in ("hierarchy", "names", "voc_parts")}
-    return load(val, **cast(Reading, shared))

@@ -1,22 +1,67 @@
 """Choosing the images to validate on."""
 
-import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
-from sparsebox.console import log
+from sparsebox.console import log, quiet
 from sparsebox.data import Classes, Dataset
+from sparsebox.data.copies import copies_of, image_files
+from sparsebox.data.load import Data, Reading, load
 from sparsebox.data.sizes import with_sizes
+from sparsebox.data.states import declare
+from sparsebox.distributed import group
 from sparsebox.errors import InputError, listing
 from sparsebox.run_files import run_folder
 from sparsebox.training.classes import restricted
 from sparsebox.training.run import Run
 from sparsebox.training.settings import Settings
 
+Names = str | Sequence[str] | None
+# The options that describe classes and formats. Those that name the training data's own files are not among them.
+_SHARED_OPTIONS = ("hierarchy", "names", "voc_parts", "box_format")
 
-def validation_images(whole: Dataset, given: Dataset | None, trained: Dataset) -> Dataset | None:
-    """Return the `val` split of `given`, or all of it, else the `val` split of `whole`; never a trained image."""
+
+def validation_data(
+    whole: Dataset, data: Data, val: Data | None, reading: Reading, complete: Names
+) -> tuple[Dataset, Dataset | None]:
+    """Return the training data and `--val`, with the declared gaps in the one that is validated on.
+
+    Args:
+        whole: `data`, as it was read with `reading`.
+        complete: The classes whose declared gaps do not hold in the validation images.
+    """
+    if val is not None:
+        given = load(val, **cast(Reading, {name: value for name, value in reading.items() if name in _SHARED_OPTIONS}))
+        return whole, _with_gaps(given, whole.classes, reading, complete)
+    if not complete:
+        return whole, None
+    with quiet():
+        plain = load(data, strict=False, **(reading | {"incomplete": None, "partial": None}))
+    return _with_gaps(plain, whole.classes, reading, complete), None
+
+
+def _with_gaps(dataset: Dataset, trained: Classes, reading: Reading, complete: Names) -> Dataset:
+    """Declare the gaps by class name, since either dataset may lack a class of the other."""
+    known = Classes.named(dict.fromkeys([*dataset.classes.names, *trained.names]))
+    incomplete, partial, whole = (
+        known.mask(names or ())[: len(dataset.classes)]
+        for names in (reading.get("incomplete"), reading.get("partial"), complete)
+    )
+    gaps = (incomplete | partial) & ~whole
+    if not gaps.any():
+        return dataset
+    names = listing((dataset.classes.names[label] for label in np.flatnonzero(gaps)), 5)
+    log.info(f"The gaps in {names} hold in the validation images too. If those are complete, add --val-complete all.")
+    return declare(dataset, gaps, partial & gaps)
+
+
+def validation_images(
+    whole: Dataset, given: Dataset | None, trained: Dataset, resuming: bool = False
+) -> Dataset | None:
+    """Return the `val` split of `given`, or all of it, else that of `whole`; never a copy of a trained image."""
     source = whole if given is None else given
     if "val" in source.splits:
         source = source.split("val")
@@ -25,11 +70,18 @@ def validation_images(whole: Dataset, given: Dataset | None, trained: Dataset) -
         return None
     elif len(source.splits) > 1:
         raise InputError(f"--val has no `val` split, only {listing(source.splits)}. Give a dataset of one split.")
-    fresh = unseen(source, trained)
-    if given is not None and not fresh.any():
-        raise InputError("Every image of --val is a training image. Hold some out with `sparsebox split`.")
+    fresh = group.first(lambda: unseen(source, trained))
+    if given is not None and not fresh.any() and not resuming:
+        raise InputError(
+            f"Every image of --val is a training image or a copy of one, all {len(fresh):,}. "
+            "Hold some out with `sparsebox split`."
+        )
     if not fresh.all():
-        log.warning(f"Left {(~fresh).sum():,} of {len(fresh):,} images out of validation, as they are trained on.")
+        remedy = "" if fresh.any() else " Hold some out with `sparsebox split`."
+        log.warning(
+            f"Left {(~fresh).sum():,} of {len(fresh):,} images out of validation, as they or their copies are "
+            f"trained on, such as {source.path(int(fresh.argmin()))}.{remedy}"
+        )
     return _scorable(source.select(fresh))
 
 
@@ -37,12 +89,14 @@ def fit_for(validation: Dataset, classes: Classes, settings: Settings) -> Datase
     """Keep an expert's own classes, and leave out the images that the model which the run starts from has seen."""
     if settings.classes or settings.rarest:
         validation = restricted(validation, np.isin(validation.classes.names, classes.names))
-    if (
-        settings.from_run
-        and (seen := Run(run_folder(Path(settings.from_run))).trained_on(with_sizes(validation))).any()
-    ):
-        log.warning(f"Left {seen.sum():,} of {len(seen):,} images out of validation, as {settings.from_run} saw them.")
-        validation = validation.select(~seen)
+    if settings.from_run:
+        earlier, sized = Run(run_folder(Path(settings.from_run))), with_sizes(validation)
+        if (seen := group.first(lambda: earlier.trained_on(sized))).any():
+            log.warning(
+                f"Left {seen.sum():,} of {len(seen):,} images out of validation, "
+                f"as {settings.from_run} saw them or their copies."
+            )
+            validation = validation.select(~seen)
     return _scorable(validation)
 
 
@@ -66,10 +120,5 @@ def _scorable(dataset: Dataset) -> Dataset | None:
 
 
 def unseen(dataset: Dataset, trained: Dataset) -> np.ndarray:
-    """Return a boolean for each image: whether its file is not among the trained ones."""
-    seen = set(_real_paths(trained))
-    return np.array([path not in seen for path in _real_paths(dataset)], bool)
-
-
-def _real_paths(dataset: Dataset) -> list[str]:
-    return [os.path.realpath(dataset.path(image)) for image in range(len(dataset))]
+    """Return a boolean for each image: whether it is neither one of the trained images nor a copy of one."""
+    return ~copies_of(dataset, image_files(trained))

@@ -10,31 +10,24 @@ import numpy as np
 from sparsebox.boxes import iou
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.images import read_size
+from sparsebox.data.sides import on_one_side, pictures_across
 from sparsebox.data.sizes import in_fractions, scaled
 from sparsebox.data.tables import Boxes, Labels, State
 from sparsebox.errors import InputError
 
 SAME_OBJECT_IOU = 0.5
+_BLOCK = 256
 # Indexed by State: what one source knows best stands. The permutation is its own inverse.
 _RANK = np.array([0, 2, 1, 3], np.uint8)
 
 
-def without_leaks(dataset: Dataset, origin: np.ndarray, pictures: list[list[int]]) -> tuple[Dataset, int]:
-    """Keep a picture that one source holds out from the others' training, and count the pictures that moved.
-
-    `test` outranks the other splits, which outrank `train`. What a source itself trains on is not held out by it.
-    """
-    rank = np.full(len(dataset), -1)
-    for name in sorted(dataset.splits, key="train".__eq__):
-        rows = dataset.splits[name]
-        rank[rows] = 0 if name == "train" else np.maximum(rank[rows], 1 + (name == "test"))
-    outranked = np.zeros(len(dataset), bool)
-    for copies in pictures:
-        ranks, sources = rank[copies], origin[copies]
-        claim = max(ranks[sources == source].min() for source in set(sources))
-        outranked[copies] = (ranks >= 0) & (ranks < claim)
-    splits = {name: rows[~outranked[rows]] for name, rows in dataset.splits.items()}
-    return replace(dataset, splits=splits), sum(bool(outranked[rows].any()) for rows in pictures)
+def without_leaks(dataset: Dataset, origin: np.ndarray) -> tuple[Dataset, int]:
+    """Put all copies and augmentations of a picture into one split, and count the pictures that moved."""
+    if len(dataset.splits) < 2:
+        return dataset, 0
+    picture = pictures_across(dataset, origin)
+    dataset, moved = on_one_side(dataset, picture, origin)
+    return dataset, len(np.unique(picture[moved]))
 
 
 def fused(dataset: Dataset, origin: np.ndarray, pictures: list[list[int]]) -> tuple[Dataset, np.ndarray]:
@@ -104,12 +97,26 @@ def _united_boxes(dataset: Dataset, boxes: Boxes, origin: np.ndarray, home: np.n
     for group in np.split(rows[order], np.flatnonzero(np.diff(kinds[order])) + 1):
         for later in np.unique(source[group])[1:]:
             old, new = group[(source[group] < later) & kept[group]], group[source[group] == later]
-            overlap = iou(boxes.xyxy[old], boxes.xyxy[new])
-            while overlap.max() >= SAME_OBJECT_IOU:
-                first, second = np.unravel_index(overlap.argmax(), overlap.shape)
-                kept[new[second]] = False
-                overlap[first] = overlap[:, second] = 0
+            kept[new[_repeats(boxes.xyxy[old], boxes.xyxy[new])]] = False
     return replace(boxes, image=home[boxes.image])[kept]
+
+
+def _repeats(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Mark the new boxes that repeat an old one. Boxes pair one to one, the greatest overlap first."""
+    pairs = []
+    # A block of neighbours in x meets only the old boxes in its strip, so a crowded image needs no full matrix.
+    for block in np.array_split(np.argsort(new[:, 0], kind="stable"), -(-len(new) // _BLOCK)):
+        near = np.flatnonzero((old[:, 0] < new[block, 2].max()) & (old[:, 2] > new[block, 0].min()))
+        overlap = iou(old[near], new[block])
+        rows, columns = np.nonzero(overlap >= SAME_OBJECT_IOU)
+        pairs.append((near[rows], block[columns], overlap[rows, columns]))
+    first, second, overlap = map(np.concatenate, zip(*pairs, strict=True))
+    order = np.lexsort((second, first, -overlap))
+    used, repeated = [False] * len(old), [False] * len(new)
+    for i, j in zip(first[order].tolist(), second[order].tolist(), strict=True):
+        if not used[i] and not repeated[j]:
+            used[i] = repeated[j] = True
+    return np.array(repeated)
 
 
 def _with_joint_sources(dataset: Dataset, members: list[list[int]]) -> Dataset:
