@@ -104,8 +104,13 @@ def test_frames_of_one_camera_differ_and_their_copies_are_found_with_few_compari
 
 
 def test_a_slow_video_is_not_one_chain(tmp_path):
-    files = written(tmp_path, {f"{n}.png": Image.blend(photo(0), photo(1), n / 59) for n in range(60)})
-    assert np.bincount(picture_numbers(files)).max() < 30
+    frames = {f"{n}.png": photo(0, (320, 240)) for n in range(30)}
+    for n, image in enumerate(frames.values()):
+        patch = Image.new("L", (1280, 960))
+        patch.paste(255, (400 + n, 400, 424 + n, 424))
+        image.paste("white", mask=patch.reduce(4))
+    picture = picture_numbers(written(tmp_path, frames))
+    assert picture[0] != picture[15] != picture[29]
 
 
 def test_blank_missing_and_damaged_files_join_only_their_own_bytes(tmp_path):

@@ -75,35 +75,30 @@ def _join_copies(files: Sequence[str], thumbnails: np.ndarray, side: np.ndarray,
     asking = side != np.bincount(side).argmax()  # A pair across sides has a member outside the largest one.
 
     @cache
-    def same(first: int, second: int) -> bool:
-        if not same_pixels(index.pixels[first], index.pixels[second]):
+    def same(a: int, b: int) -> bool:
+        turns = np.stack([turned(thumbnails[b], turn) for turn in range(TURNS)])
+        turn = int((unit_vectors(turns) @ unit_vectors(thumbnails[[a]]).T).argmax())
+        if not same_pixels(thumbnails[a], turns[turn]):
             return False
-        a, b = (Path(files[index.image[entry]]) for entry in (first, second))
+        first, second = Path(files[a]), Path(files[b])
         try:
             # At half the smaller size, the artefacts of compression have averaged out.
-            detail = min(max(min(*read_size(a), *read_size(b)) // 2, SIDE), DETAIL)
-            squares = read_square(a, detail), read_square(b, detail)
+            detail = min(max(min(*read_size(first), *read_size(second)) // 2, SIDE), DETAIL)
+            return same_pixels(read_square(first, detail), turned(read_square(second, detail), turn))
         except InputError:
             return False
-        return same_pixels(turned(squares[0], index.turn[first]), turned(squares[1], index.turn[second]))
 
     while pairs := index.nearest(asking, side, _roots(groups)):
         grown = []
         with progress() as bar:
-            for pair in bar.track(pairs, description="Comparing similar images"):
-                a, b = index.image[list(pair)].tolist()
-                # Frames of a slow video each resemble the next. The roots of their groups tell them apart.
-                roots = thumbnails[groups[a]], thumbnails[groups[b]]
-                if not groups.connected(a, b) and same(*sorted(pair)) and _same_in_any_turn(*roots):
+            for a, b in bar.track(pairs, description="Comparing similar images"):
+                # Frames of a slow video each resemble the next, so the roots of their groups must agree too.
+                if not groups.connected(a, b) and same(*sorted((a, b))) and same(*sorted((groups[a], groups[b]))):
                     groups.merge(a, b)
                     grown.append(a)
         # One image asks again for each group that grew.
         asking = np.zeros(len(files), bool)
         asking[list({groups[image]: image for image in grown}.values())] = True
-
-
-def _same_in_any_turn(first: np.ndarray, second: np.ndarray) -> bool:
-    return any(same_pixels(first, turned(second, turn)) for turn in range(TURNS))
 
 
 def _join_namesakes(

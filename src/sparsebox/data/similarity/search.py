@@ -39,7 +39,7 @@ class Index:
 
     def __init__(self, thumbnails: np.ndarray) -> None:
         entries = [(image, turn) for image, pixels in enumerate(thumbnails) for turn in _standard_turns(pixels)]
-        self.image, self.turn = np.array(entries, int).reshape(-1, 2).T
+        self.image = np.array([image for image, _ in entries], int)
         self.pixels = np.empty((len(entries), SIDE, SIDE), np.uint8)
         hashes = np.empty((len(entries), 8), np.uint8)
         for entry, (image, turn) in enumerate(entries):
@@ -65,7 +65,7 @@ class Index:
             yield from self._halved(half, random)
 
     def nearest(self, asking: np.ndarray, side: np.ndarray, group: np.ndarray) -> list[tuple[int, int]]:
-        """Pair each asking image with the most similar one of another side and group. Return entries, best first."""
+        """Pair each asking image with the most similar one of another side and group, the closest pairs first."""
         best, partner = np.full(len(self.image), _MIN_CORRELATION, np.float32), np.full(len(self.image), -1)
         for bucket in self.buckets:
             images = self.image[bucket]
@@ -81,7 +81,7 @@ class Index:
         order = np.argsort(-best, kind="stable")
         order = order[partner[order] >= 0]
         order = order[np.sort(np.unique(self.image[order], return_index=True)[1])]
-        return list(zip(order.tolist(), partner[order].tolist(), strict=True))
+        return list(zip(self.image[order].tolist(), self.image[partner[order]].tolist(), strict=True))
 
 
 def _standard_turns(pixels: np.ndarray) -> list[int]:
