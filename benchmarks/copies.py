@@ -1,7 +1,7 @@
 """How well and how fast copies of images are found.
 
 python benchmarks/copies.py speed 10000 100000     # small generated images; CPU time
-python benchmarks/copies.py quality FOLDER ...     # copies made from the images below each folder
+python benchmarks/copies.py quality FOLDER ...     # copies made from the JPEG files below each folder
 """
 
 import argparse
@@ -16,7 +16,6 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from sparsebox.data.copies import groups_of, picture_numbers
-from sparsebox.data.images import find_images
 
 
 def scaled(image, factor, resample=Image.Resampling.BICUBIC):
@@ -68,7 +67,7 @@ AUGMENTATIONS = {
 
 def quality(folder, scratch, count):
     """Print the groups among a folder's images, and the errors on copies, on namesakes and on made-up frames."""
-    files = [str(file) for file in find_images(folder)]
+    files = [str(file) for file in sorted(folder.rglob("*.jpg"))]
     start = time.process_time()
     groups = groups_of(picture_numbers(files))
     each = 1000 * (time.process_time() - start) / len(files)

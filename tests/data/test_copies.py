@@ -97,7 +97,7 @@ def test_frames_of_one_camera_differ_and_their_copies_are_found_with_few_compari
     files = written(tmp_path, {f"{n}.jpg": frame(n) for n in range(100)})
     files += written(tmp_path, {f"copy{n}.jpg": frame(n).resize((120, 90)) for n in (3, 50, 77)})
     compared, same_pixels = [], grouping.same_pixels
-    monkeypatch.setattr(grouping, "same_pixels", lambda *pair: compared.append(1) or same_pixels(*pair))
+    monkeypatch.setattr(grouping, "same_pixels", lambda *pair, **how: compared.append(1) or same_pixels(*pair, **how))
     monkeypatch.setattr(search, "BUCKET", 16)
     assert groups_of(picture_numbers(files)) == [[3, 100], [50, 101], [77, 102]]
     assert len(compared) < 3 * len(files)

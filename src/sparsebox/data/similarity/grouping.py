@@ -82,11 +82,13 @@ def _join_copies(files: Sequence[str], thumbnails: np.ndarray, side: np.ndarray,
             return False
         first, second = Path(files[a]), Path(files[b])
         try:
+            sizes = sorted(read_size(first)), sorted(read_size(second))
             # At half the smaller size, the artefacts of compression have averaged out.
-            detail = min(max(min(*read_size(first), *read_size(second)) // 2, SIDE), DETAIL)
-            return same_pixels(read_square(first, detail), turned(read_square(second, detail), turn))
+            detail = min(max(min(sizes)[0] // 2, SIDE), DETAIL)
+            squares = read_square(first, detail), turned(read_square(second, detail), turn)
         except InputError:
             return False
+        return same_pixels(*squares, resized=sizes[0] != sizes[1])
 
     while pairs := index.nearest(asking, side, _roots(groups)):
         grown = []

@@ -10,7 +10,8 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 # A copy's pixel may be off by some levels, by a share of the edge that it lies on, and by a multiple of the typical
 # difference, which is noise.
-_LEVELS, _EDGE_SHARE, _NOISE_FACTOR, _MOST_NOISE = 6, 0.3, 3, 6
+_LEVELS, _NOISE_FACTOR, _MOST_NOISE = 6, 3, 6
+_EDGE_SHARE, _RESIZED_EDGE_SHARE = 0.15, 0.35
 _MOST_GAIN = 2
 
 _MIN_MATCHES = 6
@@ -19,10 +20,13 @@ _MIN_OVERLAP, _WIDE_OVERLAP = 0.2, 0.45
 _NARROW_CORRELATION, _WIDE_CORRELATION = 0.8, 0.6
 
 
-def same_pixels(first: np.ndarray, second: np.ndarray) -> bool:
+def same_pixels(first: np.ndarray, second: np.ndarray, resized: bool = True) -> bool:
     """Return whether two images of one shape differ only by brightness, resampling, compression and noise.
 
     Those spread thinly over the image. Something that moved between two frames stands out in one place, however small.
+
+    Args:
+        resized: Whether the files differ in size, so that their edges may not lie in quite the same place.
     """
     a, b = (_grey(image).astype(np.float32) for image in (first, second))
     unclipped = (np.minimum(a, b) > 5) & (np.maximum(a, b) < 240)
@@ -31,22 +35,24 @@ def same_pixels(first: np.ndarray, second: np.ndarray) -> bool:
     if not 1 / _MOST_GAIN < gain < _MOST_GAIN:
         return False
     offset = u.mean() - gain * v.mean()
-    # What brightening cut off in either image is cut off in both. It cuts single colours off too, hence more levels.
+    # What brightening cut off in either image is cut off in both. Single colours are cut too, hence the slack.
     low, high = max(offset, 0), min(255 * gain + offset, 255)
-    levels = _LEVELS + abs(u.mean() - v.mean()) / 2
-    if not _close(a.clip(low, high), (gain * b + offset).clip(low, high), levels):
+    brightening = abs(u.mean() - v.mean())
+    levels = _LEVELS + brightening / 2
+    share = (_RESIZED_EDGE_SHARE if resized else _EDGE_SHARE) + min(brightening / 50, 0.5)
+    if not _close(a.clip(low, high), (gain * b + offset).clip(low, high), levels, share):
         return False
     if not (_has_colour(first) and _has_colour(second)):
         return True
     a, b = _chroma(first), _chroma(second)
-    return _close(a, b, levels) or _close(a, gain * b, levels)
+    return _close(a, b, levels, share) or _close(a, gain * b, levels, share)
 
 
-def _close(a: np.ndarray, b: np.ndarray, levels: float) -> bool:
+def _close(a: np.ndarray, b: np.ndarray, levels: float, edge_share: float) -> bool:
     noise = float(np.median(np.abs(a - b)))
     difference = np.abs(cv2.GaussianBlur(a - b, (3, 3), 0))  # Aliasing alternates in sign, and an object does not.
     edges = np.minimum(*(cv2.morphologyEx(image, cv2.MORPH_GRADIENT, _NEIGHBOURS) for image in (a, b)))
-    return noise <= _MOST_NOISE and bool((difference <= levels + _NOISE_FACTOR * noise + _EDGE_SHARE * edges).all())
+    return noise <= _MOST_NOISE and bool((difference <= levels + _NOISE_FACTOR * noise + edge_share * edges).all())
 
 
 class Keypoints:
