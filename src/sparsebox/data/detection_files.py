@@ -1,6 +1,6 @@
 """Reading and writing detections, in any format of `detection_formats`."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -53,13 +53,22 @@ def _chosen(given: str | None, kind: str, choices: Collection[str]) -> str | Non
 def _named(detections: Detections, path: Path) -> Detections:
     listed, keys = read_classes(path), list(map(str, detections.class_ids))
     by_line = detections.numbered and not all(isinstance(id, int) for id in listed.ids)
-    meant = dict(zip(map(str, range(len(listed)) if by_line else listed.ids), listed.names, strict=True))
+    numbers: Sequence[int | str] = range(len(listed)) if by_line else listed.ids
+    if tuple(numbers) == tuple(range(len(listed))) and may_count_from_one(detections, len(listed)):
+        # Only the last class shows it for certain. Without that one, scoring lets the boxes decide.
+        numbers = range(1, len(listed) + 1) if len(listed) in detections.class_ids else numbers
+    meant = dict(zip(map(str, numbers), listed.names, strict=True))
     if detections.numbered and (unlisted := [key for key in keys if key not in meant]):
         raise InputError(
             f"{path} has no name for the detections' class {unlisted[0]}; its {len(listed):,} lines count from 0. "
             "Give the model's own class list with --model-names."
         )
     return replace(detections, class_names=tuple(meant.get(key, key) for key in keys))
+
+
+def may_count_from_one(detections: Detections, classes: int) -> bool:
+    """Return whether COCO results may number a list of classes from 1, as Ultralytics' `predictions.json` does."""
+    return bool(detections.class_ids) and all(isinstance(id, int) and 1 <= id <= classes for id in detections.class_ids)
 
 
 def check_output(out: PathLike, format: str | None = None) -> str:

@@ -1,16 +1,22 @@
 """Bringing detections into the truth's terms: its images, its classes and its unit of length."""
 
 from dataclasses import replace
+from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from sparsebox.console import log
 from sparsebox.data.dataset import Dataset
+from sparsebox.data.detection_files import may_count_from_one
 from sparsebox.data.detections import Detections, ScoredBoxes
+from sparsebox.data.reading.class_files import read_classes
 from sparsebox.data.sizes import in_fractions, with_sizes
 from sparsebox.errors import InputError, listing, unknown
-from sparsebox.evaluation.pairing import AMBIGUOUS, by_number, find_images, image_names, other_images
+from sparsebox.evaluation.mistakes import neighbours
+from sparsebox.evaluation.pairing import AMBIGUOUS, by_number, find_classes, find_images, image_names, other_images
 from sparsebox.evaluation.protocols import Protocol
+from sparsebox.files import PathLike
 
 
 def image_rows(truth: Dataset, detections: Detections, protocol: Protocol, source: str) -> np.ndarray:
@@ -30,6 +36,38 @@ def image_rows(truth: Dataset, detections: Detections, protocol: Protocol, sourc
         if not (known and plausible):
             raise other_images(truth, detections, rows, source)
     return rows
+
+
+def counted_from_zero(
+    truth: Dataset, detections: Detections, rows: np.ndarray, protocol: Protocol, names: PathLike | None, source: str
+) -> Detections:
+    """Lower by one the class numbers of COCO results that count a list from 1, if their boxes bear that out.
+
+    Ultralytics' versions differ in this, and its file does not say. `names` is the list, if it is not the truth's.
+    """
+    listed = read_classes(Path(names).expanduser()) if names and not detections.numbered else truth.classes
+    ids = cast(tuple[int, ...], detections.class_ids)
+    if listed.ids != tuple(range(len(listed))) or not may_count_from_one(detections, len(listed)):
+        return detections
+    lowered = replace(detections, class_ids=tuple(id - 1 for id in ids))
+    if not detections.numbered:
+        if len(listed) in ids or detections.class_names != tuple(listed.names[id] for id in ids) or not names:
+            return detections
+        lowered = replace(lowered, class_names=tuple(listed.names[id - 1] for id in ids))
+
+    best = detections.boxes[rows[detections.boxes.image] >= 0]
+    best = best[np.argsort(-best.score, kind="stable")[: len(truth.boxes)]]
+    truth, best, _ = same_unit(truth, replace(best, image=rows[best.image]), detections, rows, protocol)
+
+    def agreeing(reading: Detections) -> int:
+        found = replace(best, label=find_classes(truth.classes, reading)[best.label])
+        return int((neighbours(truth, found, np.ones(len(truth.boxes), bool), 0.0).iou[0] >= 0.5).sum())
+
+    ours, theirs = agreeing(detections), agreeing(lowered)
+    if theirs > ours or (theirs == ours and len(listed) in ids):
+        log.info(f"{source} count their classes from 1, so their class 1 is {listed.names[0]!r}.")
+        return lowered
+    return detections
 
 
 def relabel(

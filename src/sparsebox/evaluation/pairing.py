@@ -43,7 +43,9 @@ def find_images(truth: Dataset, detections: Detections) -> np.ndarray:
             return by_name
     if (by_id >= 0).all():
         return by_id
-    by_name = _by_name(truth, [str(name) for name in ids.to_pylist()], by_id, numbers=pa.types.is_integer(ids.type))
+    by_name = _by_name(
+        truth, [str(name) for name in ids.to_pylist()], by_id, ids=files is None, numbers=pa.types.is_integer(ids.type)
+    )
     return by_name if (by_name != -1).sum() > (by_id >= 0).sum() else by_id
 
 
@@ -53,16 +55,20 @@ def _lookup(wanted: pa.Array, among: pa.Array) -> np.ndarray:
     return pc.index_in(wanted, among).fill_null(-1).to_numpy()
 
 
-def _by_name(truth: Dataset, names: list[str], by_id: np.ndarray, numbers: bool = False) -> np.ndarray:
+def _by_name(
+    truth: Dataset, names: list[str], by_id: np.ndarray, ids: bool = False, numbers: bool = False
+) -> np.ndarray:
     """Match paths by their longest common tail. The suffix and then the id decide between equals."""
     files = truth.images.file.to_pylist()
     roots = [source.root.as_posix() for source in truth.sources]
     exact, tails, paths = defaultdict(list), defaultdict(list), []
     asked = [_parts(name) for name in names]
     stems, longest = {parts[-1] for parts in asked}, max(map(len, asked), default=0)
+    own = set(map(stem_of, files)) if ids and not numbers else set()
     for row, (file, source) in enumerate(zip(files, truth.images.source.tolist(), strict=True)):
         paths.append(parts := _parts(posixpath.join(roots[source], file)))
-        if numbers and parts[-1].isdecimal():  # 139 for 000000000139.jpg
+        # 139 stands for 000000000139.jpg. Ultralytics writes such numbers among the names of other images.
+        if parts[-1].isdecimal() and (numbers or (ids and parts[-1] not in stems and parts[-1].lstrip("0") not in own)):
             parts = (parts[-1].lstrip("0") or "0",)
         if parts[-1] in stems:
             exact[file].append(row)

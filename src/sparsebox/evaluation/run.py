@@ -14,7 +14,7 @@ from sparsebox.data.load import Data, Reading, load
 from sparsebox.data.tables import Boxes
 from sparsebox.errors import InputError
 from sparsebox.evaluation import doubts
-from sparsebox.evaluation.alignment import image_rows, relabel, same_unit
+from sparsebox.evaluation.alignment import counted_from_zero, image_rows, relabel, same_unit
 from sparsebox.evaluation.matching import match
 from sparsebox.evaluation.pairing import find_classes, find_split
 from sparsebox.evaluation.protocols import Protocol, choose_protocol, default_protocol
@@ -108,13 +108,14 @@ def pair(
     """Do all of `evaluate` that comes before matching."""
     dataset = load_truth(truth, split, reading)
     rules = choose_protocol(protocol or default_protocol(dataset), iou, max_detections)
+    names = model_names or reading.get("names")
     if isinstance(detections, Detections):
         # Named detections that come straight from a model, as in training, cannot be paired with the wrong truth.
         source, trust_ids = "The detections", trust_ids or not detections.numbered
         check_numbers(detections.boxes.xyxy, detections.boxes.score, lambda row: f"Detection {row + 1}")
     else:
         source = f"The detections in {detections}"
-        names, box_format = model_names or reading.get("names"), reading.get("box_format")
+        box_format = reading.get("box_format")
         detections = read_detections(
             detections, format, names=names, box_format=box_format, classes=dataset.classes.positions
         )
@@ -123,6 +124,8 @@ def pair(
         dataset = dataset if len(dataset.rows(split)) == len(dataset) else dataset.split(split)
 
     rows = image_rows(dataset, detections, rules, source)
+    if not trust_ids:
+        detections = counted_from_zero(dataset, detections, rows, rules, names, source)
     found, label, skipped = relabel(dataset, detections, rows, find_classes(dataset.classes, detections), source)
     dataset, found, rules = same_unit(dataset, found, detections, rows, rules)
     check = None if trust_ids else partial(doubts.check, detections=detections, label=label, source=source)

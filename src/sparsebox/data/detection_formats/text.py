@@ -5,7 +5,7 @@ Each image has a file, and the key is a class. In VOC's results each class has a
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
@@ -19,7 +19,7 @@ from sparsebox.data.problems import Problems, enforce
 from sparsebox.data.reading.class_files import read_json
 from sparsebox.data.reading.detections import Hints, Keys, assemble, keys
 from sparsebox.data.reading.layout import DETECTIONS_NOTE, walk
-from sparsebox.data.reading.rows import numbers, read_rows
+from sparsebox.data.reading.rows import Rows, numbers, read_rows
 from sparsebox.data.reading.text_files import as_corners, label_files
 from sparsebox.data.writing.detections import Append, class_keys, corners, image_keys, lines
 from sparsebox.errors import InputError
@@ -64,6 +64,10 @@ def read(path: Path, hints: Hints) -> Detections:
         return "{}, {}".format(*rows.where(row))
 
     end = rows.start + rows.count - 5
+    if format != "voc" and not (root / NOTE).is_file():
+        tracked = _tracked(rows)
+        end, format = end - tracked, format or ("yolo" if tracked.any() else None)
+        _refuse_longer_rows(rows, end, classes)
     values = numbers(rows.fields.take(np.maximum(end[:, None] + np.arange(5), 0).ravel())).reshape(-1, 5)
     if (faulty := (end <= rows.start) | np.isnan(values).any(1)).any():
         row, key = int(faulty.argmax()), "an image" if format == "voc" else "a class"
@@ -77,6 +81,8 @@ def read(path: Path, hints: Hints) -> Detections:
         labels = Keys(rows.file, pa.array(names, pa.string()))
         return assemble(own, labels, values[:, 1:].copy(), values[:, 0].copy(), where)
     ids = pa.array([unquote(file.relative_to(root).as_posix()[:-4]) for file in files], pa.string())
+    if format is None and len(values):
+        _refuse_without_score(values, rows)
     if format is None and len(values) and values.max() <= 1.01:
         format = _yolo_layout(values, path)
     if format in _YOLO:
@@ -87,6 +93,50 @@ def read(path: Path, hints: Hints) -> Detections:
         values = np.c_[values[:, 0], as_corners(values[:, 1:], box_format, path, problems)]
         enforce(problems.all())
     return assemble(Keys(rows.file, ids, ids), own, values[:, 1:].copy(), values[:, 0].copy(), where, format in _YOLO)
+
+
+def _tracked(rows: Rows) -> np.ndarray:
+    """Return which rows are those of Ultralytics' tracker: `class cx cy w h score id`."""
+    tracked = rows.count == 7
+    values = numbers(rows.fields.take((rows.start[tracked, None] + np.arange(7)).ravel())).reshape(-1, 7)
+    tracked[tracked] = (values[:, [0, 6]] % 1 == 0).all(1) & (abs(values[:, 1:6] - 0.5) <= 0.51).all(1)
+    return tracked
+
+
+def _refuse_longer_rows(rows: Rows, end: np.ndarray, classes: Collection[str]) -> None:
+    """A class's name may hold spaces, so the numbers of a row that is too long would pass for a part of it."""
+    if not len(long := np.flatnonzero(end - rows.start > 1)):
+        return
+    words = keys(rows.keys(end, long))
+    for at, name in enumerate(words.ids.to_pylist()):
+        numeric = [bool(re.fullmatch(r"-?[\d.]+(e-?\d+)?", word)) for word in name.split()]
+        if name not in classes and (all(numeric) or re.search(r" 0\.\d+( |$)", name)):
+            row = int(long[np.argmax(words.codes == at)])
+            raise InputError(
+                "{}, {}: {} has {} columns, where a class, a score and a box make 6. ".format(
+                    *rows.where(row), rows.text(row), rows.count[row]
+                )
+                + "Remove the others, such as a track id, a frame number, key points or an outline."
+            )
+
+
+def _refuse_without_score(values: np.ndarray, rows: Rows) -> None:
+    """Refuse rows in which a track id, or another number that is no score, stands in the score's place."""
+    large = values.max(0) > 1.01
+    whole = (values % 1 == 0).all(0)
+    if large.sum() == 1 and (large[0] or large[4]):
+        column = int(large.argmax())  # beside a box in fractions
+    elif values[:, 0].max() > 100 and large[4] and whole[4]:
+        column = 4  # after a box in pixels
+    else:
+        return
+    row = int(values[:, column].argmax())
+    file, line = rows.where(row)
+    raise InputError(
+        f"{file}, {line}: column {column + 2} of {rows.text(row)} is {values[row, column]:g}, which looks like a track "
+        "id and not like a score from 0 to 1. Write the detections again with their scores (in Ultralytics, "
+        "save_conf=True). If it is the score, name the layout with --format."
+    )
 
 
 def names_beside(path: Path, detections: Detections) -> Path | None:
