@@ -5,6 +5,7 @@ Every command has a function of the same name here. Names load on first use, so 
 """
 
 from importlib import import_module
+from types import FunctionType
 from typing import Any
 
 __version__ = "0.1.0"
@@ -48,7 +49,11 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'sparsebox' has no attribute {name!r}")
-    return getattr(import_module(f"sparsebox.{_HOMES[name]}"), name)
+    value = getattr(import_module(f"sparsebox.{_HOMES[name]}"), name)
+    if isinstance(value, FunctionType) and _HOMES[name] != "boxes":
+        value = import_module("sparsebox.arguments").checked(value)
+        value.__module__ = __name__  # where pickle finds it
+    return globals().setdefault(name, value)
 
 
 def __dir__() -> list[str]:

@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from sparsebox import __version__
+from sparsebox.arguments import readable_names
 from sparsebox.cli import datasets, ensemble, experiments, export, models, reports, review, scoring
 from sparsebox.errors import InputError, TrainingError
 
@@ -61,7 +62,8 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot encode every class name
     try:
-        app(arguments, prog_name="sparsebox")
+        with readable_names():
+            app(arguments, prog_name="sparsebox")
     except (InputError, OSError, TrainingError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1 if isinstance(error, TrainingError) else 2)
