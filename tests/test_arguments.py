@@ -1,5 +1,6 @@
 import os
 import pickle
+import shutil
 import sys
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 import sparsebox
 from sparsebox.data.convert import save
 from sparsebox.data.formats import writable
+from tests.toy import TINY
 
 PIXELS = np.zeros((8, 8, 3), np.uint8)
 
@@ -48,3 +50,16 @@ def test_a_folder_whose_name_is_not_utf8_works(scenes, tmp_path, cli, format):
     for command in (("convert", "--to", "sparsebox"), ("split",)):
         assert cli(*command, home / "a", "--out", tmp_path / command[0]).code == 0
         assert sparsebox.load(tmp_path / command[0]).path(0).is_relative_to(home)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
+def test_a_run_needs_a_name_in_utf8_and_its_images_do_not(run, scenes, tmp_path):
+    home = tmp_path / os.fsdecode(b"caf\xe9")
+    save(scenes.select([0]), home, copy_images=True)
+    assert len(sparsebox.predict(run, home / "images").image_ids) == 1
+    shutil.copy(run / "model.safetensors", home)
+    with pytest.raises(sparsebox.InputError, match="not UTF-8"):
+        sparsebox.load_model(home)
+    with pytest.raises(sparsebox.InputError, match="not UTF-8"):
+        sparsebox.train(scenes, home / "run", **TINY)
+    assert not (home / "run").exists()

@@ -10,7 +10,19 @@ from sparsebox.data.convert import save
 from tests.toy import TINY
 
 LAYERS = [
-    *("errors", "console", "files", "run_files", "typed", "display", "boxes", "data", "evaluation", "reports"),
+    *(
+        "errors",
+        "arguments",
+        "console",
+        "files",
+        "run_files",
+        "typed",
+        "display",
+        "boxes",
+        "data",
+        "evaluation",
+        "reports",
+    ),
     *("ops", "distributed", "sampling", "models", "inference", "training", "experiments", "review", "walkthrough"),
     *("cli", "__main__"),
 ]

@@ -63,6 +63,14 @@ def refuse_existing(path: Path) -> None:
         raise InputError(f"{above} is a file, so {path} cannot be made. Choose another name.")
 
 
+def require_utf8(path: Path) -> None:
+    """Refuse a path for the libraries that can open no other: safetensors and TensorBoard."""
+    try:
+        str(path).encode()
+    except UnicodeEncodeError:
+        raise InputError(f"{path} has a name that is not UTF-8. Rename that file or folder.") from None
+
+
 def free_name(path: Path, content: bytes | None = None) -> Path:
     """Return the first of `name`, `name-2`, `name-3`, ... that is not taken, or that is a file of this `content`."""
     names = chain([path], (path.with_stem(f"{path.stem}-{number}") for number in count(2)))

@@ -43,7 +43,7 @@ def convert(
     Args:
         to: `coco`, `lvis`, `voc`, `yolo`, `openimages`, or `sparsebox`, which loses nothing.
         out: A new folder.
-        copy_images: Copy the images. Otherwise the result refers to them by relative paths or links.
+        copy_images: Copy the images. Otherwise `sparsebox` refers to them, and other formats get hard links.
     """
     to = check_format(to)
     refuse_existing(Path(out))

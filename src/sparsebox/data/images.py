@@ -87,7 +87,9 @@ def _deep_colours(image: Image.Image) -> np.ndarray | None:
 
 def _as_bytes(pixels: np.ndarray) -> np.ndarray:
     """Scale deep pixels by their type's usual range if they fill a fair part of it, and else by their own."""
-    values = pixels.astype(np.float64 if pixels.dtype.itemsize > 2 and pixels.dtype.kind != "f" else np.float32)
+    values: np.ndarray = pixels.astype(
+        np.float64 if pixels.dtype.itemsize > 2 and pixels.dtype.kind != "f" else np.float32
+    )
     values[~(abs(values) < 1e30) | np.isin(values, _NO_DATA)] = np.nan
     if np.isnan(values).all():
         return np.zeros(values.shape, np.uint8)

@@ -49,7 +49,8 @@ def record_states(dataset: Dataset, folder: Path) -> None:
         "state": pa.LargeListArray.from_arrays(starts, dataset.labels.state),
     }
     table = pa.table(columns, metadata={"sparsebox": json.dumps(about)})
-    pq.write_table(table, folder / STATES, compression="zstd", write_page_checksum=True)
+    with (folder / STATES).open("wb") as file:  # Arrow itself opens only paths that are UTF-8
+        pq.write_table(table, file, compression="zstd", write_page_checksum=True)
 
 
 def _stems(dataset: Dataset) -> pa.Array:
@@ -69,7 +70,7 @@ def with_recorded_states(dataset: Dataset, parts: Sequence[Dataset], origin: Ori
     if path is None:
         return dataset
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        with path.open("rb") as stream, pq.ParquetFile(stream, page_checksum_verification=True) as file:
             table = file.read()
         about = json.loads(table.schema.metadata[b"sparsebox"])
         if about["version"] != VERSION:

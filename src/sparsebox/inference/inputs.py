@@ -46,10 +46,10 @@ def _plain(paths: list[Path]) -> Dataset:
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
     files = list(dict.fromkeys(file for path in paths for file in (find_images(path) if path.is_dir() else [path])))
-    for file in (odd := {file for file in files if _NOT_UTF8.search(str(file))}):
+    root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in paths] or [Path()]))
+    for file in (odd := {file for file in files if _NOT_UTF8.search(str(file.relative_to(root)))}):
         log.warning(f"Skipped {printable(file)}, whose name is not UTF-8. Rename it.")
     if not (files := [file for file in files if file not in odd]):
         raise InputError(f"There are no images ({', '.join(READABLE)}) in {', '.join(map(str, paths)) or 'the list'}.")
-    root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in paths]))
     names, stems = [file.relative_to(root).as_posix() for file in files], [file.stem for file in files]
     return Dataset.unlabelled(Images(stems if len(set(stems)) == len(stems) else names, names), root=root)

@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save
 from sparsebox import __version__
 from sparsebox.data import Classes
 from sparsebox.errors import InputError
-from sparsebox.files import atomic, check_version
+from sparsebox.files import atomic, check_version, require_utf8
 from sparsebox.models import Architecture, Detector
 from sparsebox.run_files import MODEL, RECORD
 
@@ -102,6 +102,7 @@ def _reading(path: Path) -> Iterator[Path]:
         if (path / RECORD).is_file():
             raise InputError(f"{path} has not finished training. Repeat its `train` command with --resume.")
         raise InputError(f"{file} does not exist. Give a folder that `train` wrote, or its {MODEL}.")
+    require_utf8(file)
     try:
         yield file
     except (SafetensorError, json.JSONDecodeError, AttributeError, KeyError, TypeError, RuntimeError) as error:

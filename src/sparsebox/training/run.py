@@ -25,7 +25,7 @@ from sparsebox.data.convert import save
 from sparsebox.data.copies import copies_of, image_files
 from sparsebox.data.detection_files import write_detections
 from sparsebox.errors import InputError
-from sparsebox.files import atomic, check_version, new_folder, read_text
+from sparsebox.files import atomic, check_version, new_folder, read_text, require_utf8
 from sparsebox.inference.model_file import write_model
 from sparsebox.models import Detector
 from sparsebox.run_files import (
@@ -69,6 +69,7 @@ class Run:
         images = dict.fromkeys([*(earlier._image_lines() if earlier else []), *_image_lines(dataset)])
         files = [*(earlier._image_files() if earlier else []), *image_files(dataset)]
         paths = _lengths_by_path(files, self.folder)
+        require_utf8(self.folder)
         with new_folder(self.folder) as draft:
             (draft / self.settings.name).write_text(settings.as_yaml(), encoding="utf-8")
             (draft / self.images.name).write_text("\n".join([*images, ""]), encoding="utf-8")

@@ -21,6 +21,7 @@ from sparsebox.files import read_text, read_yaml
 
 MAX_CLASSES = 100_000
 ROOT = "/m/0bl9f"  # "Entity", which stands above the hierarchy and is no class
+REAL_BACKGROUND = "# background is a class here"  # in a labelmap.txt
 _ID = re.compile(r"_?\d+|/[a-z]/\w+")
 _NAME_COLUMN = re.compile(r"(class|category|label|display|object)?names?|class(es)?|labels?|categor(y|ies)")
 _ID_COLUMN = re.compile(r"(class|category|label)?(id|index|idx|number|no)|mid|#")
@@ -49,7 +50,7 @@ def read_classes(path: Path) -> Classes:
     elif path.name.lower() == "labelmap.txt":
         lines = [line for line in read_lines(path) if not line.startswith("# label:color_rgb")]
         rows = [row[1] for row in map(_CVAT_ROW.fullmatch, lines) if row] or lines
-        names = dict(enumerate(rows[rows[:1] == ["background"] :]))
+        names = dict(enumerate(rows[rows[:1] == ["background"] and REAL_BACKGROUND not in lines :]))
     else:
         names = dict(enumerate(read_lines(path)))
     return Classes(unique_names(list(names.values()), names), tuple(names))

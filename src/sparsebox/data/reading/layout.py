@@ -14,12 +14,16 @@ MANIFEST = "sparsebox.json"
 STATES = "sparsebox-states.parquet"
 DETECTIONS_NOTE = "sparsebox-detections.json"
 DRAWN = b"Drawn by sparsebox"  # the JPEG comment of our pictures
+NO_SPLITS = "default"  # CVAT's name for the one file of data without splits
 Tree = dict[Path, list[str]]  # each folder's file names, in order
 
 _SPLIT = re.compile(
     r"(?<![a-z])(?:(train)[-_]?(val)|(train|test)(?:ing|set)?|(minival|val)(?:id|idation|set)?)(?![a-z])"
 )
 _RARER_SPLIT = re.compile(r"(?:instances_|annotations_)?(eval|evaluation|dev|h[eo]ld[-_ ]?out)(?:\.json)?")
+_WRITTEN = re.compile(
+    r"(?:instances|lvis)_(.+)\.json|(.+)-(?:annotations-bbox|annotations-human-imagelabels|image-ids)\.csv"
+)
 # What stands beside a split's name, and not beside a class's.
 _FILLER = re.compile(r"instances|ann\w*|images?|labels?|data|set|obj|coco|bbox|json|csv|txt|[\W\d_]")
 
@@ -44,6 +48,17 @@ def telling(*names: str) -> tuple[str | None, str]:
         elif not split and (rarer := _RARER_SPLIT.fullmatch(lower)):
             split, told = rarer[1], name
     return split, told
+
+
+def written_split(file: Path) -> str | None:
+    """Return the split in the name of a COCO or Open Images file that we wrote, where `val2` is not `val`.
+
+    `old-val`, which `split` makes, needs no proof that the file is ours.
+    """
+    if not (found := _WRITTEN.fullmatch(file.name)):
+        return None
+    name, home = (found[1], file.parent.parent) if found[1] else (found[2], file.parent)
+    return split_name(name) if re.fullmatch(r"(old-)+(train|val|test)", name) or (home / STATES).is_file() else None
 
 
 def folded(name: str) -> str:

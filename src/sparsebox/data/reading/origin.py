@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sparsebox.data.problems import Problems
 from sparsebox.data.reading.finder import Finder, rooted
-from sparsebox.data.reading.layout import Tree, head, shallowest, telling, walk
+from sparsebox.data.reading.layout import NO_SPLITS, Tree, head, shallowest, telling, walk, written_split
 
 
 @dataclass
@@ -52,11 +52,13 @@ class Origin:
     def assign_split(self, path: Path) -> str | None:
         """Like `split_of`, for annotations whose split nothing else gives. The name is kept, as it may mislead."""
         split, name = self._telling(path)
-        if split:
+        if split and name:
             self.suggested.setdefault(split, set()).add(name)
         return split
 
     def _telling(self, path: Path) -> tuple[str | None, str]:
+        if split := written_split(path):
+            return None if split == NO_SPLITS else split, ""
         return telling(*path.relative_to(self.root).parts) if path.is_relative_to(self.root) else (None, "")
 
     def nearest(self, files: Iterable[Path]) -> list[Path]:

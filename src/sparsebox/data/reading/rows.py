@@ -1,6 +1,7 @@
 """Text as columns: numbers, CSV tables, and folders with one small file for each image."""
 
 import csv
+import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -134,7 +135,8 @@ def read_csv(path: Path, header: Header, texts: Collection[str], floats: Collect
 
     coded = dict.fromkeys(texts, CODED)
     try:
-        return parse(path, coded | dict.fromkeys(floats, pa.float64()), threads=True)
+        with pa.OSFile(os.fsencode(path)) as file:  # as bytes, since a name need not be UTF-8
+            return parse(file, coded | dict.fromkeys(floats, pa.float64()), threads=True)
     except pa.ArrowInvalid:
         # Arrow takes a line of spaces for a row that is too short.
         content = pa.BufferReader(re.sub(rb"\n[ \t]+(?=[\r\n]|$)", b"\n", path.read_bytes()))

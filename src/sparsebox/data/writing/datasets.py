@@ -12,30 +12,33 @@ import numpy as np
 
 from sparsebox.console import progress
 from sparsebox.data.dataset import Dataset
-from sparsebox.data.images import read_size
+from sparsebox.data.images import SUFFIXES, read_size
 from sparsebox.data.names import distinct
-from sparsebox.data.reading.layout import stem_of
+from sparsebox.data.reading.layout import NO_SPLITS, stem_of
 from sparsebox.data.sizes import in_fractions, with_sizes
 from sparsebox.data.tables import Boxes
 from sparsebox.errors import InputError
 
 UNSPLIT = "unsplit"
+_SUFFIX_FOR = {"": ".jpg", ".jfif": ".jpg", ".jpe": ".jpg"}  # JPEG under names that few loaders look for
 Written = tuple[Dataset, list[str]]  # the dataset as a writer placed it, and what the writer had to change
 
 
 def plain(name: str) -> str:
     """Return a name that is safe as a file's name on any system, as a line of a list and as a spreadsheet's cell."""
-    return re.sub(r'[\x00-\x1f\x7f<>:"/\\|?*]|^[\s.=+@-]|\s$|^$', "_", name)
+    return re.sub(r'[\x00-\x1f\x7f<>:"/\\|?*]|^[\s.=+@#-]|\s$|^$', "_", name)
 
 
 def place_images(dataset: Dataset, folder: Path, places: str | Sequence[str], copy: bool) -> Dataset:
-    """Put each image into its place below `folder`, as a copy or else a relative link, and under a unique stem.
+    """Put each image into its place below `folder`, under a unique stem.
 
-    Return the dataset with `folder` as its root. An image that does not exist gets no link.
+    Unless it must be a `copy`, it is a hard link where the disk allows one. CVAT and Datumaro refuse a symbolic link
+    that leaves the dataset. Return the dataset with `folder` as its root. An image that does not exist gets no link.
     """
     old = dataset.images.file.to_pylist()
     stems = list(map(stem_of, old))
-    suffixes = (file.rpartition("/")[2][len(stem) :] or ".jpg" for file, stem in zip(old, stems, strict=True))
+    suffixes = (file.rpartition("/")[2][len(stem) :] for file, stem in zip(old, stems, strict=True))
+    suffixes = (_SUFFIX_FOR.get(suffix.lower(), suffix) for suffix in suffixes)
     places = [places] * len(old) if isinstance(places, str) else places
     files = list(map("{}/{}{}".format, places, distinct(map(plain, stems)), suffixes))
     for place in set(places):
@@ -63,19 +66,34 @@ def _copy(original: Path, new: Path) -> None:
 
 
 def _link(original: Path, new: Path) -> None:
+    original = original.resolve()
+    if not original.name.lower().endswith(SUFFIXES):
+        read_size(original)  # as in `_copy`
     try:
-        new.symlink_to(os.path.relpath(original.resolve(), new.parent))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{original} cannot be linked to ({error}). Give --copy-images.") from None
+        new.hardlink_to(original)
+    except OSError:  # another disk, or one without links
+        shutil.copyfile(original, new)
 
 
-def file_splits(dataset: Dataset) -> dict[str | None, np.ndarray]:
-    """Return the images of each file to write: every split, and the images in none. Without splits, the key is None."""
+def file_splits(dataset: Dataset, whole: str = NO_SPLITS, reserved: Sequence[str] = ()) -> dict[str, np.ndarray]:
+    """Return the images of each file to write: every split, and the images in none. Without splits, one is `whole`."""
     if not dataset.splits:
-        return {None: np.arange(len(dataset))}
-    names = distinct(map(plain, [*dataset.splits, UNSPLIT]))
+        return {whole: np.arange(len(dataset))}
+    names = distinct([*reserved, *map(plain, [*dataset.splits, UNSPLIT])])[len(reserved) :]
     rest = np.delete(np.arange(len(dataset)), np.concatenate(list(dataset.splits.values())))
     return {name: rows for name, rows in zip(names, [*dataset.splits.values(), rest], strict=True) if len(rows)}
+
+
+def image_folders(images: int, splits: dict[str, np.ndarray]) -> tuple[list[str], dict[str, list[str]]]:
+    """Return each image's folder, and each split's folders. Overlapping splits share folders, not copies."""
+    smallest_first = sorted(splits, key=lambda name: len(splits[name]))
+    member = np.zeros((images, len(splits)), bool)
+    for column, name in enumerate(smallest_first):
+        member[splits[name], column] = True
+    groups, group_of = np.unique(member, axis=0, return_inverse=True)
+    folders = [f"images/{name}" for name in distinct(smallest_first[group.argmax()] for group in groups)]
+    entries = {name: [folders[at] for at in np.flatnonzero(groups[:, smallest_first.index(name)])] for name in splits}
+    return [folders[at] for at in group_of.ravel()], entries
 
 
 def in_pixels(dataset: Dataset) -> Dataset:

@@ -16,7 +16,7 @@ def write(dataset: Dataset, folder: Path, copy: bool, lvis: bool = False) -> Wri
     """Write `annotations/instances_<split>.json`, or `lvis_<split>.json`, and `images/`."""
     dataset = place_images(in_pixels(dataset), folder, "images", copy)
     boxes, classes = dataset.boxes, dataset.classes
-    image_ids, class_ids = _integers(dataset.images.id.to_pylist()), _integers(list(classes.ids))
+    image_ids, class_ids = _integers(dataset.images.id.to_pylist()), _category_ids(list(classes.ids))
     categories: list[dict[str, Any]] = [
         {"id": id, "name": name} for id, name in zip(class_ids, classes.names, strict=True)
     ]
@@ -58,9 +58,20 @@ def write(dataset: Dataset, folder: Path, copy: bool, lvis: bool = False) -> Wri
             "images": [images[row] for row in rows],
             "annotations": [annotation for row in rows for annotation in grouped[row]],
         }
-        name = f"{'lvis' if lvis else 'instances'}_{split or 'default'}.json"
+        name = f"{'lvis' if lvis else 'instances'}_{split}.json"
         (folder / "annotations" / name).write_text(json.dumps(document, separators=(",", ":")))
+    # Other formats' class numbers are only positions in a list.
+    moved = class_ids != list(classes.ids) and all(isinstance(id, int) for id in classes.ids)
+    if moved and any(source.format in ("coco", "lvis") for source in dataset.sources):
+        return dataset, [f"Category ids are raised by {class_ids[0] - int(classes.ids[0])}: to CVAT, 0 is no class."]
     return dataset, []
+
+
+def _category_ids(ids: list[Any]) -> list[int]:
+    """Return ids from 1 up. CVAT and Datumaro read the boxes of category 0 as having no label."""
+    numbers = _integers(ids)
+    shift = max(0, 1 - min(numbers, default=1))
+    return [number + shift for number in numbers]
 
 
 def _integers(ids: list[Any]) -> list[int]:

@@ -17,7 +17,7 @@ from sparsebox.data.problems import Problems, Where
 from sparsebox.data.reading.checks import check_boxes
 from sparsebox.data.reading.class_files import read_classes, read_hierarchy
 from sparsebox.data.reading.joining import source, whole
-from sparsebox.data.reading.layout import head, shallowest, split_in
+from sparsebox.data.reading.layout import NO_SPLITS, head, shallowest, split_in
 from sparsebox.data.reading.origin import Origin
 from sparsebox.data.reading.rows import decoded, find_header, read_csv
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, State
@@ -193,7 +193,7 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
 
 def _split(file: Path, origin: Origin) -> str | None:
     named = re.fullmatch(r"(.+)-(annotations-bbox|annotations-human-imagelabels|image-ids)", file.stem)
-    return origin.split_of(file) or (split_name(named[1]) if named else None)
+    return origin.split_of(file) or (split_name(named[1]) if named and named[1] != NO_SPLITS else None)
 
 
 def _classes(boxed: set[str], labelled: set[str], origin: Origin) -> tuple[Classes, dict[str, int]]:

@@ -17,13 +17,14 @@ from sparsebox.data.names import distinct
 from sparsebox.data.reading.class_files import write_hierarchy
 from sparsebox.data.reading.layout import stem_of
 from sparsebox.data.tables import State
-from sparsebox.data.writing.datasets import Written, as_fractions, file_splits, place_images
+from sparsebox.data.writing.datasets import Written, as_fractions, file_splits, image_folders, place_images
 
 
 def write(dataset: Dataset, folder: Path, copy: bool) -> Written:
     """Write each split's boxes, labels and image ids in the V4 layout, the class CSV, the hierarchy and `images/`."""
     boxes, classes = as_fractions(dataset), dataset.classes
-    dataset = place_images(dataset, folder, "images", copy)
+    splits = file_splits(dataset)
+    dataset = place_images(dataset, folder, image_folders(len(dataset), splits)[0], copy)
     keys = [id if isinstance(id, str) else name for id, name in zip(classes.ids, classes.names, strict=True)]
     keys = distinct(re.sub(r"^(?=[=+@'-]|\d+$|(?i:id|labelname)$)", "_", key) for key in keys)
     with (folder / "class-descriptions-boxable.csv").open("w", encoding="utf-8", newline="") as file:
@@ -32,8 +33,8 @@ def write(dataset: Dataset, folder: Path, copy: bool) -> Written:
         write_hierarchy(classes, keys, folder / "hierarchy.json")
     ids, labels = pa.array(map(stem_of, dataset.images.file.to_pylist()), pa.string()), pa.array(keys, pa.string())
     quote = any(pc.any(pc.match_substring_regex(texts, '[,"]')).as_py() for texts in (ids, labels))
-    for split, rows in file_splits(dataset).items():
-        own, prefix = boxes[np.isin(boxes.image, rows)], f"{split}-" if split else ""
+    for split, rows in splits.items():
+        own, prefix = boxes[np.isin(boxes.image, rows)], f"{split}-"
         unknown = np.full(len(own), -1, np.int8)
         columns = {
             **_label_columns(ids.take(own.image), "freeform", labels.take(own.label), np.ones(len(own), np.int8)),

@@ -16,7 +16,7 @@ from sparsebox.data.reading.checks import check_boxes
 from sparsebox.data.reading.class_files import read_classes
 from sparsebox.data.reading.finder import rooted
 from sparsebox.data.reading.joining import source
-from sparsebox.data.reading.layout import child, folded, head, shallowest, split_in, stem_of
+from sparsebox.data.reading.layout import NO_SPLITS, STATES, child, folded, head, shallowest, split_in, stem_of
 from sparsebox.data.reading.origin import Origin
 from sparsebox.data.reading.rotation import upright
 from sparsebox.data.reading.rows import numbers, read_lines
@@ -261,4 +261,6 @@ def _lists(home: Path, loose: bool) -> list[Path]:
     sets = child(home, "ImageSets")
     folder = (child(sets, "Main") or sets) if sets else home if loose else None
     files = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() == ".txt") if folder else []
+    if (home / STATES).is_file() and (len(files) == 1 or any("_" in file.stem for file in files)):
+        files = [file for file in files if file.stem != NO_SPLITS]  # we wrote it for the loaders that need a list
     return files if sets else [file for file in files if split_in(file.stem) == split_name(file.stem)]

@@ -1,13 +1,16 @@
 """Writing PASCAL VOC."""
 
+import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from lxml import etree
 
 from sparsebox.data.dataset import Dataset
-from sparsebox.data.reading.layout import stem_of
-from sparsebox.data.writing.datasets import Written, by_image, in_pixels, place_images, plain, write_lines
+from sparsebox.data.reading.class_files import REAL_BACKGROUND
+from sparsebox.data.reading.layout import NO_SPLITS, stem_of
+from sparsebox.data.writing.datasets import Written, by_image, file_splits, in_pixels, place_images, write_lines
 
 
 def write(dataset: Dataset, folder: Path, copy: bool) -> Written:
@@ -27,12 +30,29 @@ def write(dataset: Dataset, folder: Path, copy: bool) -> Written:
             _element(parent, "bndbox", xmin=x1, ymin=y1, xmax=x2, ymax=y2)
         xml = etree.tostring(root, encoding="utf-8", pretty_print=True)
         (folder / "Annotations" / f"{stem_of(file)}.xml").write_bytes(xml)
-    for split, rows in dataset.splits.items():
-        (folder / "ImageSets/Main").mkdir(parents=True, exist_ok=True)
-        write_lines(folder / "ImageSets/Main" / f"{plain(split)}.txt", [stem_of(files[row]) for row in rows])
-    rows_of_map = (f"{name}:{_colour(index)}::" for index, name in enumerate(["background", *names]))
-    write_lines(folder / "labelmap.txt", ["# label:color_rgb:parts:actions", *rows_of_map])
+    (folder / "ImageSets/Main").mkdir(parents=True)
+    for split, rows in _lists(dataset).items():
+        write_lines(folder / "ImageSets/Main" / f"{split}.txt", [stem_of(files[row]) for row in rows])
+    _write_classes(names, folder)
     return dataset, []
+
+
+def _lists(dataset: Dataset) -> dict[str, np.ndarray]:
+    """Return each list's images. Datumaro takes a name with `_` for one class's list, so those get another too."""
+    lists = file_splits(dataset)
+    seen = [rows for name, rows in lists.items() if "_" not in name and name != NO_SPLITS]
+    unseen = np.setdiff1d(np.arange(len(dataset)), np.concatenate([np.zeros(0, int), *seen]))
+    return {NO_SPLITS: unseen} | lists if len(unseen) else lists
+
+
+def _write_classes(names: tuple[str, ...], folder: Path) -> None:
+    """By custom the list starts with a black `background`, which is no class. A real one is marked as such."""
+    rows = [f"{name}:{_colour(index)}::" for index, name in enumerate(names, 1)]
+    rows = [REAL_BACKGROUND if "background" in names else "background:0,0,0::", *rows]
+    write_lines(folder / "labelmap.txt", ["# label:color_rgb:parts:actions", *rows])
+    if any(":" in name or name.startswith("#") for name in names):
+        # CVAT and Datumaro would misread these rows, and they prefer this file.
+        (folder / "dataset_meta.json").write_text(json.dumps({"labels": names}), "utf-8")
 
 
 def _element(parent: Any, tag: str, **children: object) -> Any:

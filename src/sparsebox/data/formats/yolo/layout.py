@@ -90,12 +90,18 @@ class Config:
         return [(split, written, path) for (split, written), path in zip(named, found, strict=True)]
 
     def splits(self) -> list[str]:
-        """Return the keys that are splits: the usual names, and any other that leads into `images/`."""
-        return [
+        """Return the keys that are splits: the usual names, and any other that leads into `images/`.
+
+        A key that `convert` listed in `stand_ins` is none, as long as it repeats another.
+        """
+        keys = [
             key
             for key, value in self.settings.items()
             if split_in(key) == split_name(key) or (key not in ("path", "names") and _is_image_path(value))
         ]
+        stand_ins = self.paths("stand_ins")
+        real = [self.settings[key] for key in keys if key not in stand_ins]
+        return [key for key in keys if key not in stand_ins or self.settings[key] not in real]
 
 
 def _is_image_path(value: object) -> bool:
