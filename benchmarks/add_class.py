@@ -1,7 +1,8 @@
 """Adding classes to a trained model: `python benchmarks/add_class.py DATA --old a,b --new c --out DIR`.
 
 The training images are divided at random. The old model learns its classes on one part. In the other part, only the
-images with a new class are kept, and only the new classes are boxed. Finished runs in DIR are used again.
+images with a new class are kept, and only the new classes are boxed.
+The old images are not used again, but finished runs in DIR are.
 """
 
 import argparse
@@ -46,7 +47,7 @@ def main():
     groups = [[name for name, chosen in zip(whole.classes.names, mask, strict=True) if chosen] for mask in (old, new)]
     print(f"{first.sum():,} old and {len(later):,} new images. Old classes: {100 * before.mean(groups[0])['ap50']:.1f}")
     for name, method in METHODS.items():
-        after = scored(method, later, from_run=options.out / "old", method=method, steps=options.steps)
+        after = scored(method, later, from_run=options.out / "old", method=method, steps=options.steps, replay=False)
         change = "{:+.1f} ({:+.1f} to {:+.1f})".format(*100 * np.array(after.difference(before, groups[0])["ap50"]))
         kept, added = (100 * after.mean(group)["ap50"] for group in groups)
         print(f"{name}: old classes {kept:.1f}, change {change}; new classes {added:.1f}", flush=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from sparsebox import InputError, evaluate, load, load_model, train
+from sparsebox import InputError, evaluate, load, load_model, merge, train
 from sparsebox.data import Classes, State
 from sparsebox.data.convert import save
 from sparsebox.data.relabel import only, relabelled
@@ -17,8 +17,11 @@ from sparsebox.sampling.loss import memory_loss
 from sparsebox.training import DetectionDataset, DetectionLoader
 from sparsebox.training.classes import restricted, with_chosen_classes
 from sparsebox.training.learner import Learner, build_detector
+from sparsebox.training.methods import remembered_classes
+from sparsebox.training.replay import with_earlier_images
 from sparsebox.training.run import Run
 from sparsebox.training.settings import resolve
+from sparsebox.walkthrough.scenes import generate
 from tests.toy import TINY
 
 SHORT = {name: TINY[name] for name in ("batch_size", "steps", "precision", "device", "rois", "train_proposals")}
@@ -103,6 +106,35 @@ def test_the_mentor_teaches_only_unverified_classes_and_adds_boxes_of_no_class(t
     assert (targets.labels[:, count:] == -1).all()
     assert learner.step(batch, 0, 2)[0]["memory"] == pytest.approx(0, abs=1e-7)
     assert learner.step(batch, 1, 2)[0]["memory"] > 1e-6
+
+
+def test_new_scenes_are_merged_with_the_old_runs_images_while_those_are_unchanged(scenes, tyres, tmp_path):
+    own = generate(tmp_path / "images", {"train": 3}, seed=1)
+    old = train(own, tmp_path / "old", **TINY | {"steps": 1})
+    new = replace(tyres.split("test"), splits={})
+
+    def prepared(data=new, **flags):
+        settings = resolve(None, {"from_run": old, **flags})
+        data = with_earlier_images(with_chosen_classes(data, settings), settings)
+        return len(data), remembered_classes(data, settings).sum()
+
+    assert prepared() == (4 + 3, 0) and prepared(replay=False) == (4, 5) and prepared(method="baseline") == (4, 0)
+    assert prepared(scenes.split("test")) == (4, 0)  # It boxes the old classes itself.
+    assert prepared(only(own, own.classes.mask("car"))) == (3, 4)  # Its labels may correct the old ones.
+    later = train(new, tmp_path / "new", from_run=old, **SHORT | {"steps": 1})
+    states = json.loads((later / "run.json").read_text())["states"]
+    assert states["tyre"][State.UNKNOWN] == 3 and states["car"][State.UNKNOWN] == 4
+    assert load_model(later).class_names == (*own.classes.names, "tyre")
+    assert train(new, later, resume=True) == later
+    own.path(0).unlink()
+    assert prepared() == (4, 5)
+
+
+def test_an_old_class_that_a_merge_declares_absent_stays_absent(scenes, tyres, run):
+    parts = scenes.split("val"), tyres.split("test")
+    for absent, state in (("2:car", State.ABSENT), (None, State.UNKNOWN)):
+        data = with_chosen_classes(merge(parts, absent=absent), resolve(None, {"from_run": run}))
+        assert data.states_of(len(data) - 1)[0] == state
 
 
 def test_the_memory_loss_by_hand():

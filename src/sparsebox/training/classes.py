@@ -8,6 +8,7 @@ import numpy as np
 from sparsebox.console import log
 from sparsebox.data import Classes, Coverage, Dataset
 from sparsebox.data.hierarchy import copies, expand_labels
+from sparsebox.data.merging.absent import declared_absent
 from sparsebox.data.merging.align import aligned, united_classes
 from sparsebox.data.relabel import only
 from sparsebox.errors import InputError, listing
@@ -74,6 +75,7 @@ def _unknown_unless_boxed(dataset: Dataset, old: int) -> Dataset:
     boxes, boxed = copies(dataset.boxes, dataset.classes.implied), np.zeros(dataset.coverage.shape, bool)
     boxed[dataset.images.source[boxes.image], boxes.label] = True
     trusted = (dataset.coverage == Coverage.EXHAUSTIVE) & (np.arange(len(dataset.classes)) < old)
+    trusted &= ~declared_absent(dataset)
     if names := listing(np.array(dataset.classes.names, object)[(trusted & boxed).any(0)], 5):
         log.info(f"The data boxes {names} too. Unless it boxes all of them, say so with --incomplete or --partial.")
     coverage = np.where(trusted & ~boxed, Coverage.UNANNOTATED, dataset.coverage).astype(np.uint8)

@@ -67,7 +67,9 @@ def choose_rules(dataset: Dataset, settings: Settings, device: torch.device) -> 
 
 def remembered_classes(dataset: Dataset, settings: Settings) -> np.ndarray:
     """Return `(K,)` booleans: the classes with gaps that the model a run starts from goes on teaching."""
-    known = known_before(dataset.classes, settings)
+    # Where one source boxes a class and another lacks it, the labels teach it. The old model would add its mistakes.
+    merged = _boxed(dataset) & (dataset.coverage == Coverage.UNANNOTATED).any(0) & ("auto" in settings.methods)
+    known = known_before(dataset.classes, settings) & ~merged
     if not (known.any() and (known := known & dataset.gaps()).any()):
         return known
     names = listing(_names(dataset, known), 5)
@@ -109,7 +111,7 @@ def _explain(dataset: Dataset, rules: Mapping[str, Rule], settings: Settings) ->
         log.info("  Every class is verified in every image. If the labels have gaps, say so with --incomplete.")
         return
     learnable, sparse = gaps & _boxed(dataset), sparse_classes(dataset) & ("federated" not in rules)
-    if names := listing(_names(dataset, learnable & ~sparse & ~known_before(dataset.classes, settings)), 5):
+    if names := listing(_names(dataset, learnable & ~sparse), 5):
         log.info(f"  Some images were never checked for {names}.")
     if names := listing(_names(dataset, sparse), 5):
         log.info(f"  Only some {names} are boxed, and nothing says where they are absent.")

@@ -25,6 +25,7 @@ from sparsebox.training.loader import DetectionLoader
 from sparsebox.training.loop import fit
 from sparsebox.training.methods import choose_rules, has_learnable_gaps, learned_classes, with_parts
 from sparsebox.training.preparation import machine_of, prepare
+from sparsebox.training.replay import keep_for_replay, with_earlier_images
 from sparsebox.training.run import Run
 from sparsebox.training.search import search_rate
 from sparsebox.training.settings import Settings
@@ -56,7 +57,10 @@ def complete(
     """
     given, resuming = examples.data, group.first(run.record.exists)
     _check_trainable(given)
-    if (dataset := with_chosen_classes(given, settings)) is not given:
+    dataset = with_chosen_classes(given, settings)
+    if (joined := with_earlier_images(dataset, settings)) is not dataset:
+        given = dataset = joined  # so that the run refuses to resume without them
+    if dataset is not examples.data:
         examples = DetectionDataset(replace(dataset, splits={}))
         dataset = examples.data
     settings = with_parts(dataset, settings)
@@ -91,6 +95,7 @@ def complete(
         if not all(group.everyone(run.record.exists())):
             raise InputError(f"Not every machine sees {run.folder}. Put --out on a file system that they share.")
 
+        group.first(lambda: keep_for_replay(run, dataset))
         if (extra := extra_boxes(dataset, settings, run.folder, train_stage)) is not None:
             examples.teach(extra)
         if settings.search_rates:

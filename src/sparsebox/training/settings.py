@@ -34,6 +34,7 @@ class Settings(Architecture):
     preset: str = "paper-coco"
     weights: str = "imagenet"
     from_run: str | None = None
+    replay: bool = True
     classes: Any = None  # a list of names, or "a,b"
     rarest: int | None = within(None, 1)
 

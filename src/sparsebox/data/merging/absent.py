@@ -34,6 +34,17 @@ def with_absent(parts: dict[str, Dataset], inputs: Sequence[Input]) -> dict[str,
     return result
 
 
+def declared_absent(dataset: Dataset) -> np.ndarray:
+    """Return `(sources, K)` booleans: where the merge that made a dataset recorded a class as absent throughout."""
+    absent = np.zeros(dataset.coverage.shape, bool)
+    for step in (step for step in dataset.history if step.get("step") == "merge"):
+        for name, described in step["sources"].items():
+            sources = [source.name == name or source.name.startswith(f"{name}/") for source in dataset.sources]
+            names = [key for key, own in described["classes"].items() if own["labels"] == "absent"]
+            absent |= np.outer(sources, np.isin(dataset.classes.names, names))
+    return absent
+
+
 def _present(part: Dataset) -> np.ndarray:
     """Return `(K,)` booleans: the classes that a box, a deleted box or an image-level label shows."""
     positive = part.labels.label[np.isin(part.labels.state, (State.PARTIAL, State.COMPLETE))]
