@@ -70,6 +70,13 @@ def test_a_threshold_shuts_out_what_the_model_finds_only_in_unverified_images(tr
     assert 0.7 < scores.thresholds()["cat"].score < 0.9 and scores.thresholds(0.9)["cat"].score > 0.7
 
 
+def test_strays_are_shut_out_though_the_models_other_mistakes_score_lower_and_are_all_judged(truth):
+    rows = [(at, "cat", A, 0.99 - at / 500) for at in range(IMAGES)]
+    rows += [(IMAGES + at % IMAGES, "cat", B, 0.7 - at / 500) for at in range(100)]
+    rows += [(at % IMAGES, "cat", B, 0.1 - at / 2000) for at in range(150)]
+    assert 0.7 < evaluate(truth, found_of(rows)).thresholds()["cat"].score < 0.95
+
+
 def test_an_ensemble_trusts_the_model_whose_detections_were_judged(truth):
     voices = [found_of([(0, "cat", box, 0.8)]) for box in (A, B)]
     joined = ensemble(voices, scores=[evaluate(truth, found) for found in (CAREFUL, WILD)]).boxes

@@ -14,14 +14,14 @@ LOGITS = np.linspace(-6, 8, 29)  # the bins that scores are counted in
 MIDPOINTS, MIDPOINT_SPREAD = np.linspace(-6, 6, 25), 1.5  # the logit at which half are right; 0 if calibrated
 SLOPES, SLOPE_SPREAD = 2.0 ** np.arange(-1, 2.1, 0.5), 0.7  # 1 if calibrated; the spread is of its logarithm
 LABELLED = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.98])  # share of the right detections
-VERIFIED = np.array([0.02, 0.15, 0.35, 0.6, 0.9])  # share of the wrong ones
+VERIFIED = np.array([0.01, 0.1, 0.25, 0.45, 0.7, 0.95])  # share of the wrong ones
 SURPRISE = 0.02  # of detections defy their score, so that no single one decides
 
 
 class _Grid(NamedTuple):
     right: np.ndarray  # (curves, bins)
-    log_prior: np.ndarray  # (curves, 1, 1)
-    log_outcomes: np.ndarray  # (curves, labelled, verified, 3 * bins): of a hit, a false positive, or neither
+    log_prior: np.ndarray  # (curves, 1)
+    log_outcomes: np.ndarray  # (bins, 3, verified, curves, labelled): of a hit, a false positive, or neither
 
 
 @cache
@@ -29,10 +29,10 @@ def _grid() -> _Grid:
     midpoint, slope = (axis.reshape(-1, 1) for axis in np.meshgrid(MIDPOINTS, SLOPES))
     right = (1 - SURPRISE) / (1 + np.exp(slope * (midpoint - LOGITS)))
     log_prior = -((midpoint / MIDPOINT_SPREAD) ** 2 + (np.log(slope) / SLOPE_SPREAD) ** 2) / 2
-    each = right[:, None, None]
-    hit, miss = np.broadcast_arrays(each * LABELLED[:, None, None], (1 - each) * VERIFIED[:, None])
-    outcomes = np.concatenate([hit, miss, 1 - hit - miss], -1)
-    return _Grid(right, log_prior[..., None], np.log(outcomes.clip(min=1e-9)).astype(np.float32))
+    each = right.T[:, None, :, None]
+    hit, miss = np.broadcast_arrays(each * LABELLED, (1 - each) * VERIFIED[:, None, None])
+    outcomes = np.stack([hit, miss, 1 - hit - miss], 1)
+    return _Grid(right, log_prior, np.log(outcomes.clip(min=1e-9)).astype(np.float32, order="C"))
 
 
 def chances(score: np.ndarray, hit: np.ndarray, miss: np.ndarray) -> tuple[np.ndarray, float]:
@@ -41,9 +41,12 @@ def chances(score: np.ndarray, hit: np.ndarray, miss: np.ndarray) -> tuple[np.nd
     grid, score = _grid(), ((score - low) / (high - low)).clip(1e-9, 1 - 1e-9)
     logit = np.log(score / (1 - score))
     bins = np.digitize(logit, (LOGITS[1:] + LOGITS[:-1]) / 2)
-    counts = np.bincount(np.select([hit, miss], [0, 1], 2) * len(LOGITS) + bins, minlength=3 * len(LOGITS))
-    flat = grid.log_outcomes.reshape(-1, len(counts)) @ counts.astype(np.float32)
-    fit = grid.log_prior + flat.reshape(grid.log_outcomes.shape[:3])
+    counts = np.bincount(3 * bins + np.select([hit, miss], [0, 1], 2), minlength=3 * len(LOGITS)).astype(np.float32)
+    fits = counts.reshape(-1, 1, 3) @ grid.log_outcomes.reshape(len(LOGITS), 3, -1)
+    fits = fits.reshape(len(LOGITS), len(VERIFIED), -1, len(LABELLED))
+    # Mistakes in strange scenes may score higher than those in familiar ones. Each bin then needs its own verified
+    # share, at the price that Akaike's criterion sets for a parameter.
+    fit = grid.log_prior + np.maximum(fits.sum(0).max(0), fits.max(1).sum(0) - len(np.unique(bins[~hit])))
     weight = np.exp(fit - fit.max())
     weight /= weight.sum()
-    return np.interp(logit, LOGITS, weight.sum((1, 2)) @ grid.right), float(weight.sum((0, 2)) @ LABELLED)
+    return np.interp(logit, LOGITS, weight.sum(1) @ grid.right), float(weight.sum(0) @ LABELLED)

@@ -27,6 +27,10 @@ class Point(NamedTuple):
     f1: float
 
 
+def _point(score: float, hits: int, misses: int, boxes: int) -> Point:
+    return Point(score, hits / max(hits + misses, 1), hits / max(boxes, 1), 2 * hits / max(hits + misses + boxes, 1))
+
+
 class Unjudged(NamedTuple):
     """Of a class's `confident` detections, those that are neither right nor wrong: it is unverified in their image."""
 
@@ -190,12 +194,7 @@ class Scores(Displayed):
         matches, above = self.matches, self.matches.score > score
         hits, misses = (matches.per_class(outcome & above).tolist() for outcome in self._outcomes)
         counts = zip(hits, misses, matches.counts[:, 0].tolist(), strict=True)
-        return self._named(
-            [
-                Point(score, hit / max(hit + miss, 1), hit / max(wanted, 1), 2 * hit / max(hit + miss + wanted, 1))
-                for hit, miss, wanted in counts
-            ]
-        )
+        return self._named([_point(score, *own) for own in counts])
 
     def curve(self, name: str) -> Curve:
         """Return a class's precision and recall when all detections down to each score count."""
@@ -206,28 +205,34 @@ class Scores(Displayed):
         ends = np.flatnonzero(np.diff(score, append=-np.inf))  # no threshold parts equal scores
         return Curve(score[ends], hits[ends] / (ends + 1), hits[ends] / matches.counts[label, 0])
 
-    def expected_curve(self, name: str) -> Curve:
-        """Return `curve` as complete labels would give it: an estimate, if detections of the class went unjudged."""
-        matches, label = self.matches, int(self._chosen([name]).argmax())
-        span = slice(matches.starts[label], matches.starts[label + 1])
-        hit, miss = (outcome[span] for outcome in self._outcomes)
-        unjudged = (matches.unjudged[span] & 1).astype(bool)
-        if not (unjudged.any() and hit.any()):
-            return self.curve(name)
-        score, hit, miss = (values[hit | miss | unjudged] for values in (matches.score[span], hit, miss))
-        chance, labelled = chances(score, hit, miss)
-        right, ends = chance.cumsum(), np.flatnonzero(np.diff(score, append=-np.inf))
-        objects = max(matches.counts[label, 0] / labelled, right[-1])
-        return Curve(score[ends], right[ends] / (ends + 1), right[ends] / objects)
-
     def thresholds(self, precision: float | None = None) -> dict[str, Point | None]:
         """Return each class's point of best F1, or its point of most recall that reaches a precision, if it has one.
 
-        Where detections of a class went unjudged, the point is that of `expected_curve`.
+        Where that point would let in unjudged detections, it is chosen by each detection's estimated `chances`.
         """
         if precision is not None and not 0 < precision <= 1:
             raise InputError(f"--precision is {precision:g}. Give a fraction above 0 and at most 1, such as 0.9.")
-        return {name: self.expected_curve(name).best(precision) for name in self.classes}
+        return {name: self._threshold(name, precision) for name in self.classes}
+
+    def _threshold(self, name: str, precision: float | None) -> Point | None:
+        matches, label, point = self.matches, int(self._chosen([name]).argmax()), self.curve(name).best(precision)
+        span, boxes = slice(matches.starts[label], matches.starts[label + 1]), matches.counts[label, 0]
+        score, hit, miss = (values[span] for values in (matches.score, *self._outcomes))
+        unjudged = (matches.unjudged[span] & 1).astype(bool)
+        if point is None or not unjudged[score > point.score].any():
+            return point
+        score, hit, miss = (values[hit | miss | unjudged] for values in (score, hit, miss))
+        chance, labelled = chances(score, hit, miss)
+        ends = np.flatnonzero(np.diff(score, append=-np.inf))
+        right, hits, judged = (values.cumsum()[ends] for values in (chance, hit, hit | miss))
+        expected = Curve(score[ends], right / (ends + 1), right / max(boxes / labelled, right[-1]))
+        if precision is not None:  # The labels must bear the promise out too.
+            expected = expected._replace(precision=np.minimum(expected.precision, hits / judged.clip(min=1)))
+        if (point := expected.best(precision)) is None:
+            return None
+        return _point(
+            point.score, int(hit[score > point.score].sum()), int(miss[score > point.score].sum()), int(boxes)
+        )
 
     def sweep(self, classes: Names | None = None, scores: Sequence[float] | None = None) -> list[dict[str, float]]:
         """Return `score`, `map` and `ap50` when only detections above each score count: the paper's Figure 4."""
