@@ -17,7 +17,8 @@ import sparsebox
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.found import named
 from sparsebox.evaluation.scores import plain
-from sparsebox.inference.model import MIN_SCORE, Model
+from sparsebox.inference.model import Model
+from sparsebox.inference.predictor import MIN_SCORE
 from sparsebox.ops.compilation import can_compile
 from sparsebox.ops.hardware import choose_device
 from sparsebox.ops.memory import reused_memory
@@ -41,7 +42,7 @@ def ours(settings, classes, device, compiling):
 
 def theirs(settings, classes, device, compiling):
     model = peer.detector(settings, len(classes), device, compiling, True, box_score_thresh=MIN_SCORE)
-    optimizer = build_optimizer(model, model.backbone.body, settings)
+    optimizer = build_optimizer(model, dict.fromkeys(model.backbone.body.parameters(), 0), settings)
     learn, resize = peer.stepper(model, optimizer, device, settings.clip_norm), model.transform.resize
     model.transform.resize = lambda image, target: (image, target) if model.training else resize(image, target)
 

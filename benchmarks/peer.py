@@ -11,7 +11,7 @@ from torchvision.models.detection.backbone_utils import BackboneWithFPN
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
 from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign
 
-from sparsebox.models.pyramid import STRIDES
+from sparsebox.models.faster_rcnn.pyramid import STRIDES
 from sparsebox.ops.hardware import autocast, choose_precision
 
 

@@ -24,7 +24,7 @@ from sparsebox.inference.graph.check import check
 from sparsebox.inference.graph.pixels import prepare
 from sparsebox.inference.model_file import write_model
 from sparsebox.inference.pixels import padded_sizes, resize, scaled_sizes, stack
-from sparsebox.models import Architecture, Detector
+from sparsebox.models import Architecture, FasterRCNN
 
 ROOT = Path(__file__).parents[2]
 CLASSES = Classes(("007", 'a "b", c', "安全帽"), (7, "/m/0k4j", 90))
@@ -44,7 +44,7 @@ def source(tmp_path_factory):
     """A model file with the context head and six anchor shapes. Large random weights spread its scores and boxes."""
     torch.manual_seed(0)
     shapes = {"anchor_scales": (2.0, 4.0), "short_edge": 96, "long_edge": 160, "proposals": 70, "context": True}
-    detector = Detector(Architecture("test_resnet", 16, 32, **shapes), CLASSES)
+    detector = FasterRCNN(Architecture("test_resnet", 16, 32, **shapes), CLASSES)
     for layer in (detector.proposer.output, detector.head.logits, detector.head.deltas):
         torch.nn.init.normal_(layer.weight, std=1)
     torch.nn.init.constant_(detector.head.logits.bias, -1)

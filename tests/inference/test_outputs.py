@@ -17,8 +17,9 @@ from sparsebox.data.sizes import with_sizes
 from sparsebox.evaluation.found import matched, named
 from sparsebox.inference import detect
 from sparsebox.inference.ancestors import most_specific
-from sparsebox.inference.model import Model, Prediction
+from sparsebox.inference.model import Model
 from sparsebox.inference.model_file import read_about, write_model
+from sparsebox.inference.predictor import Prediction
 from sparsebox.training.thresholds import best_thresholds
 
 
@@ -54,14 +55,8 @@ def test_flips_fuse_an_image_with_its_mirror_image(model, scenes, tmp_path):
 
 def test_a_scale_is_the_model_at_another_size(model, scenes):
     doubled = model.augmented(False, [2])(scenes.path(0))
-    assert [view.pixels.shape[0] for view in model.augmented().prepare(np.zeros((50, 60, 3), np.uint8))] == [
-        51,
-        51,
-        64,
-        64,
-        80,
-        80,
-    ]
+    views = model.augmented().prepare(np.zeros((50, 60, 3), np.uint8)).content
+    assert [len(view.content) for view in views] == [51, 51, 64, 64, 80, 80]
     architecture = model.detector.architecture
     model.detector.architecture = replace(architecture, short_edge=128, long_edge=2 * architecture.long_edge)
     np.testing.assert_array_equal(doubled.boxes, model(scenes.path(0)).boxes)
@@ -86,7 +81,7 @@ def test_a_file_written_in_parts_equals_one_written_whole(model, scenes, tmp_pat
 def test_memory_does_not_grow_with_the_detections(model, tmp_path, monkeypatch):
     many = Prediction(np.ones((1000, 4), np.float32), np.full(1000, 0.1, np.float32), np.zeros(1000, int), [], (8, 8))
     monkeypatch.setattr(detect, "IMAGES_AT_ONCE", 10)
-    monkeypatch.setattr(Model, "_detect", lambda self, images, *_: [many] * len(images))
+    monkeypatch.setattr(Model, "_predictions", lambda self, images, *_: [many] * len(images))
     peaks = []
     for count in (20, 20, 200):
         (folder := tmp_path / str(len(peaks))).mkdir()

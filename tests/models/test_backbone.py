@@ -7,7 +7,7 @@ from safetensors.torch import save_file
 
 from sparsebox import InputError
 from sparsebox.data import Classes
-from sparsebox.models import Architecture, Detector
+from sparsebox.models import Architecture, FasterRCNN
 from sparsebox.models.backbone import Backbone
 
 IMAGES = torch.randint(256, (1, 3, 64, 96), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
@@ -51,7 +51,7 @@ def test_freezing_a_resnet_leaves_its_last_three_stages_to_learn():
     ["test_convnext", "test_vit", "test_mambaout", "test_nfnet", "swin_tiny_patch4_window7_224", "seresnext26d_32x4d"],
 )
 def test_any_family_of_backbone_detects(name):
-    detector = Detector(Architecture(name, channels=8, head_width=8, proposals=10), Classes.named("ab")).eval()
+    detector = FasterRCNN(Architecture(name, channels=8, head_width=8, proposals=10), Classes.named("ab")).eval()
     detector.backbone.freeze()
     boxes, scores, _ = detector.detect(IMAGES, torch.tensor([[64.0, 96]]), 5)
     assert boxes.shape == (1, 5, 4) and (scores > 0).all()

@@ -7,15 +7,15 @@ from torchvision.ops import FeaturePyramidNetwork, box_convert, box_iou, roi_ali
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 from sparsebox.data import Classes
-from sparsebox.models import Architecture, Detector
-from sparsebox.models.detector import Sampling
-from sparsebox.models.head import pooling_taps
-from sparsebox.models.proposals import ProposalHead
-from sparsebox.models.pyramid import Pyramid, as_rows, grid, level_shapes
+from sparsebox.models import Architecture, FasterRCNN
+from sparsebox.models.faster_rcnn.head import pooling_taps
+from sparsebox.models.faster_rcnn.proposals import ProposalHead
+from sparsebox.models.faster_rcnn.pyramid import Pyramid, as_rows, grid, level_shapes
 from sparsebox.ops import gather
 from sparsebox.ops.compilation import compiled
 from sparsebox.ops.hardware import autocast
-from sparsebox.sampling import Federated, PartAware
+from sparsebox.sampling import Criterion, Federated, PartAware
+from sparsebox.sampling.criterion import SampleSizes
 from sparsebox.training.settings import resolve
 from tests.sampling.cases import random_targets, targets_of
 
@@ -27,7 +27,7 @@ RULES = {"part-aware": PartAware(torch.ones(3, 3, dtype=torch.bool)), "federated
 @pytest.fixture
 def detector():
     torch.manual_seed(0)
-    return Detector(Architecture("test_resnet", 16, 32, (4,), proposals=50), Classes.named("abc")).place(CPU)
+    return FasterRCNN(Architecture("test_resnet", 16, 32, (4,), proposals=50), Classes.named("abc")).place(CPU)
 
 
 def inputs(seed, boxes=5):
@@ -37,9 +37,13 @@ def inputs(seed, boxes=5):
     return images, torch.tensor([[64.0, 96], [60, 70]]), targets._replace(boxes=targets.boxes * 2.7)
 
 
+def criterion(rules):
+    return Criterion(torch.eye(3, dtype=torch.bool), rules, SampleSizes(50, 64, 32))
+
+
 def step(detector, images, sizes, targets, rules=RULES):
     detector.zero_grad()
-    losses, counts = detector(images, sizes, targets, Sampling(50, 64, 32, rules), SEEDS[: len(images)])
+    losses, counts = detector(images, sizes, targets, criterion(rules), SEEDS[: len(images)])
     sum(losses.values()).backward()
     return losses, counts
 
@@ -77,7 +81,7 @@ def test_the_proposal_head_on_patches_equals_its_dense_pass():
 
 @pytest.mark.parametrize(("classes", "prior"), [(3, 0.01), (500, 0.0005)])
 def test_classes_start_unlikely(classes, prior):
-    head = Detector(Architecture("test_resnet", 8, 8), Classes.named(map(str, range(classes)))).head
+    head = FasterRCNN(Architecture("test_resnet", 8, 8), Classes.named(map(str, range(classes)))).head
     assert head.logits.bias.sigmoid().tolist() == pytest.approx([prior] * classes)
 
 
@@ -88,7 +92,7 @@ def test_every_parameter_gets_a_finite_gradient(detector, precision, empty):
     if empty:
         targets = targets._replace(boxes=targets.boxes * 0, labels=targets.labels * 0 - 1)
     with autocast(CPU, precision):
-        losses, _ = detector(images, sizes, targets, Sampling(50, 64, 32), SEEDS)
+        losses, _ = detector(images, sizes, targets, criterion({}), SEEDS)
     sum(losses.values()).backward()
     assert list(losses) == ["objectness", "proposal_box", "class", "box"]
     assert (losses["box"] == 0) == empty and losses["class"] > 0
@@ -175,7 +179,7 @@ def test_the_context_head_pools_a_box_of_twice_the_area_after_each_proposal():
 @pytest.mark.parametrize("preset", ["paper-oid", "competition"])
 def test_the_appendixs_networks_learn_and_detect(preset):
     settings = resolve(None, {"preset": preset, "weights": "random", "channels": 16, "head_width": 16, "proposals": 50})
-    network = Detector(settings, Classes.named("abc")).place(CPU)
+    network = FasterRCNN(settings, Classes.named("abc")).place(CPU)
     images, sizes, targets = inputs(0)
     assert all(loss.isfinite() for loss in step(network, images, sizes, targets)[0].values())
     assert all(parameter.grad is not None for parameter in network.parameters() if parameter.requires_grad)

@@ -13,7 +13,7 @@ from sparsebox.data import Classes, State
 from sparsebox.data.convert import save
 from sparsebox.data.relabel import only, relabelled
 from sparsebox.inference.model_file import read_about, write_model
-from sparsebox.sampling.loss import memory_loss
+from sparsebox.sampling.loss import distillation_loss
 from sparsebox.training import DetectionDataset, DetectionLoader
 from sparsebox.training.classes import restricted, with_chosen_classes
 from sparsebox.training.learner import Learner, build_detector
@@ -91,8 +91,8 @@ def test_the_old_classes_keep_their_scores_where_plain_fine_tuning_loses_them(ty
     assert "will forget them" in caplog.text
 
 
-def test_the_mentor_teaches_only_unverified_classes_and_adds_boxes_of_no_class(tyres, run, monkeypatch):
-    monkeypatch.setattr("sparsebox.models.mentor.OBJECT_SCORE", 0)
+def test_the_distiller_teaches_only_unverified_classes_and_adds_boxes_of_no_class(tyres, run, monkeypatch):
+    monkeypatch.setattr("sparsebox.training.distillation.OBJECT_SCORE", 0)
     settings = resolve(None, {"from_run": run, **SHORT})
     data = with_chosen_classes(tyres, settings)
     known = np.arange(len(data.classes)) < len(data.classes) - 1
@@ -100,7 +100,7 @@ def test_the_mentor_teaches_only_unverified_classes_and_adds_boxes_of_no_class(t
     batch = next(iter(DetectionLoader(DetectionDataset(data), 2, short_edge=(64, 64), fill=True)))
     batch.targets.states[1] = State.ABSENT
     count = batch.targets.boxes.shape[1]
-    _, targets = learner.sampling.mentor.look(batch.images, batch.sizes, batch.targets)
+    targets, _ = learner.distiller.look(batch.images, batch.sizes, batch.targets)
     assert targets.boxes[0, count:].any()
     assert not targets.boxes[1, count:].any()
     assert (targets.labels[:, count:] == -1).all()
@@ -137,9 +137,9 @@ def test_an_old_class_that_a_merge_declares_absent_stays_absent(scenes, tyres, r
         assert data.states_of(len(data) - 1)[0] == state
 
 
-def test_the_memory_loss_by_hand():
+def test_the_distillation_loss_by_hand():
     logits, remembered = torch.tensor([[[0.0, 5.0]]]), torch.tensor([[[np.log(3.0), -5.0]]], dtype=torch.float32)
-    loss = memory_loss(logits, remembered, torch.tensor([[[True, False]]]), torch.tensor([[True]]))
+    loss = distillation_loss(logits, remembered, torch.tensor([[[True, False]]]), torch.tensor([[True]]))
     assert loss == pytest.approx(0.75 * np.log(1.5) + 0.25 * np.log(0.5) + 0.05 * np.log(3) ** 2)
 
 

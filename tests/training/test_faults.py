@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 
 from sparsebox import InputError, TrainingError, convert, sparsify, train
 from sparsebox.data.convert import save
-from sparsebox.models import Detector
+from sparsebox.models import FasterRCNN
 from sparsebox.training import DetectionDataset, DetectionLoader
 from sparsebox.training.learner import Learner, build_detector, build_optimizer
 from sparsebox.training.run import Run
@@ -113,7 +113,7 @@ def test_too_many_unreadable_images_stop_the_run_which_resumes_once_they_are_rep
 
 @pytest.mark.parametrize("place", ["GPU", "machine"])
 def test_running_out_of_memory_names_the_setting_that_helps(scenes, tmp_path, monkeypatch, place):
-    forward = Detector.forward
+    forward = FasterRCNN.forward
 
     def small_card(self, images, *rest):
         if len(images) > 1 and place == "GPU":
@@ -121,7 +121,7 @@ def test_running_out_of_memory_names_the_setting_that_helps(scenes, tmp_path, mo
         torch.empty(2**50 * (len(images) - 1))
         return forward(self, images, *rest)
 
-    monkeypatch.setattr(Detector, "forward", small_card)
+    monkeypatch.setattr(FasterRCNN, "forward", small_card)
     with pytest.raises(TrainingError, match=f"The {place} is out of memory. Continue with --set accumulate=2"):
         train(scenes, tmp_path / "run", **TINY)
     assert (train(scenes, tmp_path / "run", resume=True, accumulate=2) / "model.safetensors").exists()

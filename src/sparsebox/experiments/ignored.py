@@ -11,6 +11,8 @@ from sparsebox.data import Dataset
 from sparsebox.data.parts_map import PartsMap, parts_matrix
 from sparsebox.errors import InputError, listing
 from sparsebox.inference.model import load_model
+from sparsebox.models import FasterRCNN
+from sparsebox.ops.hardware import autocast
 from sparsebox.reports.draw import class_colour, draw_boxes, join, side_by_side, tag, text_size
 from sparsebox.run_files import is_run, run_folder
 from sparsebox.sampling.matching import sample_proposals
@@ -53,11 +55,22 @@ class IgnoredProposals:
         matrix = parts_matrix(self.settings.parts, self.dataset.classes)
         return np.unique(np.concatenate(list(firing_images(self.dataset, matrix))))
 
+    @torch.no_grad()
+    def _proposals(self, pixels: np.ndarray) -> torch.Tensor:
+        """Return the regions that the box head would judge, in the image's pixels. Zeros are padding."""
+        model, detector, image = self.model, self.model.detector, self.model.prepare(pixels)
+        if not isinstance(detector, FasterRCNN):
+            raise InputError("This figure shows a Faster R-CNN's proposals. Give a run of that detector.")
+        images, sizes = model.as_tensors([image])
+        with autocast(model.device, model.precision):
+            boxes = detector.propose(detector.encode(images), sizes, self.settings.train_proposals)
+        return torch.from_numpy(model.restore(image, boxes[0].cpu().numpy()))
+
     def picture(self, image: int) -> np.ndarray:
         """Return the boxes, the sampled proposals, and those that ignore a class, coloured by what they ignore."""
         example, names = self.examples[image], self.dataset.classes.names
         pixels, targets = example.image.permute(1, 2, 0).numpy(), targets_of([example])
-        proposals = self.model.proposals(pixels, self.settings.train_proposals)[None]
+        proposals = self._proposals(pixels)[None]
         keys = torch.rand(1, proposals.shape[1] + targets.boxes.shape[1], generator=self.generator)
         sample = sample_proposals(proposals, targets, keys, min(self.settings.rois, _MOST_PROPOSALS))
         ignored = torch.zeros(*sample.valid.shape, len(names), dtype=torch.bool)

@@ -16,7 +16,7 @@ from sparsebox.data.images import read_image
 from sparsebox.distributed import group
 from sparsebox.errors import InputError, listing
 from sparsebox.inference.fusion import best_first
-from sparsebox.inference.model import MIN_SCORE, Model, View
+from sparsebox.inference.predictor import MIN_SCORE, Predictor, Prepared
 from sparsebox.ops.memory import reused_memory
 
 IMAGES_AT_ONCE = 256  # in each process; their detections are all that is in memory
@@ -39,10 +39,10 @@ class _Share(NamedTuple):
 
 
 def detect(
-    model: Model, dataset: Dataset, min_score: float = MIN_SCORE, max_detections: int | None = None
+    model: Predictor, dataset: Dataset, min_score: float = MIN_SCORE, max_detections: int | None = None
 ) -> Detections:
     """Return the detections in every readable image, under the dataset's own image and class ids."""
-    empty = no_detections(model.detector.classes, dataset)
+    empty = no_detections(model.classes, dataset)
     parts = detect_in_parts(model, dataset, empty, min_score, max_detections)
     return replace(empty, boxes=ScoredBoxes.concat([empty.boxes, *(part.boxes for part in parts)]))
 
@@ -58,14 +58,14 @@ def no_detections(classes: Classes, dataset: Dataset) -> Detections:
 
 
 def detect_in_parts(
-    model: Model, dataset: Dataset, into: Detections, min_score: float, max_detections: int | None
+    model: Predictor, dataset: Dataset, into: Detections, min_score: float, max_detections: int | None
 ) -> Iterator[Part]:
     """Yield the detections of a few images at a time, and note each image's size in `into`.
 
     An unreadable file is named, and costs none of the others. In a group of processes, each takes every n-th image,
     and all get the whole of each part.
     """
-    limit, skipped, crowded = max_detections or model.detector.architecture.max_detections, 0, []
+    limit, skipped, crowded = max_detections or model.max_detections, 0, []
     assert into.image_sizes is not None
     with progress() as bar, reused_memory(model.device):
         advance = partial(bar.advance, bar.add_task("Predicting", total=len(dataset)), group.size())
@@ -90,7 +90,7 @@ def detect_in_parts(
 
 
 def _share(
-    rows: range, model: Model, dataset: Dataset, min_score: float, most: int | None, advance: Callable[[], None]
+    rows: range, model: Predictor, dataset: Dataset, min_score: float, most: int | None, advance: Callable[[], None]
 ) -> _Share:
     found, sizes, failures = [ScoredBoxes.empty()], {}, dict[int, str]()
     for image, result in model.stream(_prepared(rows, model, dataset, failures), min_score, most):
@@ -112,15 +112,15 @@ def _report(failures: list[str], images: int, hopeless: bool) -> None:
 
 
 def _prepared(
-    rows: range, model: Model, dataset: Dataset, failures: dict[int, str]
-) -> Iterator[tuple[int, list[View]]]:
+    rows: range, model: Predictor, dataset: Dataset, failures: dict[int, str]
+) -> Iterator[tuple[int, Prepared]]:
     """Decode and resize ahead of the model."""
 
-    def prepare(image: int) -> list[View]:
+    def prepare(image: int) -> Prepared:
         return model.prepare(read_image(dataset.path(image), tuple(dataset.images.size[image].tolist())))
 
     with ThreadPoolExecutor(min(8, group.cores())) as pool:
-        ahead: deque[Future[list[View]]] = deque()
+        ahead: deque[Future[Prepared]] = deque()
         for at, image in enumerate(rows):
             ahead.extend(pool.submit(prepare, row) for row in rows[at + len(ahead) : at + _READ_AHEAD])
             try:

@@ -11,7 +11,8 @@ from sparsebox import __version__
 from sparsebox.console import log
 from sparsebox.errors import InputError
 from sparsebox.files import PathLike, new_file
-from sparsebox.inference.model import MIN_SCORE, Model, load_model
+from sparsebox.inference.model import Model, load_model
+from sparsebox.inference.predictor import MIN_SCORE
 from sparsebox.typed import Typed, within
 
 FORMAT_VERSION = 1
@@ -41,7 +42,7 @@ def export(run: PathLike, out: PathLike, *, min_score: float = MIN_SCORE, max_de
     from sparsebox.inference.graph.check import check
 
     model = load_model(run, "cpu", "float32")
-    count = model.detector.architecture.max_detections if max_detections is None else max_detections
+    count = model.max_detections if max_detections is None else max_detections
     limits = _Limits(min_score, count)
     if sum(tensor.nbytes for tensor in model.detector.state_dict().values()) > _MAX_BYTES:
         raise InputError(f"{run} has over 2 GB of weights, the limit of an ONNX file. Train with a smaller backbone.")
@@ -61,7 +62,7 @@ def _metadata(model: Model, limits: _Limits) -> dict[str, str]:
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
         "class_names": model.class_names,
-        "class_ids": model.detector.classes.ids,
+        "class_ids": model.classes.ids,
         "thresholds": [model.thresholds[name] for name in model.class_names],
         **asdict(limits),
     }

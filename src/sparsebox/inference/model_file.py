@@ -16,7 +16,7 @@ from sparsebox import __version__
 from sparsebox.data import Classes
 from sparsebox.errors import InputError
 from sparsebox.files import atomic, check_version, require_utf8
-from sparsebox.models import Architecture, Detector
+from sparsebox.models import Architecture, Detector, create_detector
 from sparsebox.run_files import MODEL, RECORD
 
 FORMAT_VERSION = 1
@@ -62,9 +62,9 @@ def read_model(path: Path) -> Detector:
     with _reading(path) as file:
         # Building draws initial weights, which must not move the caller's random state.
         with torch.random.fork_rng(devices=[]):
-            detector = Detector(about.architecture, about.classes)
+            detector = create_detector(about.architecture, about.classes)
         detector.load_state_dict(_sound_tensors(file))
-    detector.backbone.freeze()
+    detector.freeze()
     return detector.requires_grad_(False).eval()
 
 

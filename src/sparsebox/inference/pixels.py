@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsebox.models.pyramid import SIZE_STEP
+from sparsebox.models.detector import SIZE_STEP
 
 PADDING = (124, 116, 104)  # ImageNet's mean colour
 

@@ -24,7 +24,8 @@ from sparsebox.inference.ancestors import hierarchy_of, most_specific, with_ance
 from sparsebox.inference.detect import detect_in_parts, no_detections
 from sparsebox.inference.inputs import Inputs, images_of
 from sparsebox.inference.keeping import as_labels, save_drawings
-from sparsebox.inference.model import MIN_SCORE, SCALES, Model, load_model
+from sparsebox.inference.model import Models, load_model
+from sparsebox.inference.predictor import MIN_SCORE, SCALES, Predictor
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,11 @@ class _Outputs:
 
 
 @overload
-def predict(run: PathLike | Model, data: Inputs, out: None = None, **options: Any) -> Detections: ...
+def predict(run: Models, data: Inputs, out: None = None, **options: Any) -> Detections: ...
 @overload
-def predict(run: PathLike | Model, data: Inputs, out: PathLike, **options: Any) -> Path: ...
+def predict(run: Models, data: Inputs, out: PathLike, **options: Any) -> Path: ...
 def predict(  # type: ignore[misc]
-    run: PathLike | Model,
+    run: Models,
     data: Inputs,
     out: PathLike | None = None,
     *,
@@ -79,7 +80,7 @@ def predict(  # type: ignore[misc]
     """Detect objects. Returns the detections, or with `out` its path: they are then written as they are found.
 
     Args:
-        run: A run's folder, its model file, or a loaded model.
+        run: A run's folder, its model file, a loaded model, or a list of these to fuse their detections.
         data: A dataset, a folder of images, an image, or a list of images and folders.
         out: A new file to write them to; `.json` is COCO results.
         split: The split of a dataset; by default all of its images.
@@ -96,7 +97,7 @@ def predict(  # type: ignore[misc]
     """
     if devices != 1:
         options = {name: value for name, value in locals().items() if name not in ("devices", "reading")}
-        if isinstance(run, Model):
+        if any(isinstance(member, Predictor) for member in (run if isinstance(run, list | tuple) else [run])):
             raise InputError("A loaded model stays on its one device. For several, give the run's folder.")
         return launch(partial(predict, **options, **reading), devices, device)
     group.join(share_callers=False)
@@ -105,10 +106,10 @@ def predict(  # type: ignore[misc]
     )
     hierarchy = reading.pop("hierarchy", None)
     dataset = images_of(data, split, reading)
-    model = run if isinstance(run, Model) else load_model(run, device, precision)
+    model = load_model(run, device, precision)
     if tta or flip or scales:
         model = model.augmented(tta if flip is None else flip, scales or (SCALES if tta else [1]))
-    own = model.detector.classes
+    own = model.classes
     family = hierarchy_of(own, dataset.classes, hierarchy, ancestors, outputs.format == "kaggle")
     empty = no_detections(family or own, dataset)
     thresholds = np.array(list(model.thresholds.values())) if min_score is None else np.full(len(own), min_score)

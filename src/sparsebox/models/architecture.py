@@ -6,7 +6,7 @@ from sparsebox.errors import InputError
 from sparsebox.typed import Typed, within
 
 # These decide the weights' shapes and meaning, so a run that starts from a model keeps them.
-_FIXED_BY_WEIGHTS = ("backbone", "channels", "head_width", "context", "anchor_scales", "anchor_ratios")
+_FIXED_BY_WEIGHTS = ("detector", "backbone", "channels", "head_width", "context", "anchor_scales", "anchor_ratios")
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Architecture(Typed):
     proposals: int = within(1000, 1, 50_000)
     max_detections: int = within(100, 1, 10_000)
     context: bool = False
+    detector: str = "faster-rcnn"
 
     def check_fits(self, trained: "Architecture", model: object) -> None:
         """Refuse a network that cannot take the weights of a trained `model`."""

@@ -25,7 +25,7 @@ def sigmoid_loss(logits: Tensor, positive: Tensor, sampled: Tensor, weights: Ten
     return _mean_over((terms * torch.where(positive, 1.0, weights)).sum(-1), sampled, sampled)
 
 
-def memory_loss(logits: Tensor, remembered: Tensor, taught: Tensor, sampled: Tensor) -> Tensor:
+def distillation_loss(logits: Tensor, remembered: Tensor, taught: Tensor, sampled: Tensor) -> Tensor:
     """How far `(B, R, K)` logits have moved from an earlier model's, in the terms that `taught` marks.
 
     The divergence of the probabilities holds the detections in place. It is flat where both are near 0, as they are

@@ -4,6 +4,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import reduce
 from itertools import chain, pairwise
 from pathlib import Path
@@ -17,36 +18,29 @@ from torch.nn.parallel import DistributedDataParallel
 from sparsebox.data import Classes
 from sparsebox.distributed import group
 from sparsebox.inference.model_file import read_model
-from sparsebox.models import Detector
-from sparsebox.models.detector import Sampling
-from sparsebox.models.mentor import Mentor
+from sparsebox.models import Detector, create_detector
 from sparsebox.ops.compilation import compiled
 from sparsebox.ops.hardware import autocast, choose_device, choose_precision
-from sparsebox.sampling import Rule
+from sparsebox.sampling import Criterion, Losses, Rule
+from sparsebox.sampling.criterion import SampleSizes
+from sparsebox.training.distillation import Distiller
 from sparsebox.training.loader import Batch
 from sparsebox.training.settings import Settings
 
 
 def build_detector(settings: Settings, classes: Classes, load_weights: bool = True) -> Detector:
     """Return the detector that a run starts from. Pretrained norms are frozen; random ones have to learn."""
+    weights = settings.weights if load_weights and not settings.from_run else "random"
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
-        detector = Detector(settings, classes, settings.weights if load_weights and not settings.from_run else "random")
+        detector = create_detector(settings, classes, weights)
     if settings.pretrained:
-        detector.backbone.freeze()
+        detector.freeze()
     if settings.from_run:
-        _carry_over(Path(settings.from_run), detector)
+        trained = read_model(Path(settings.from_run))
+        settings.check_fits(trained.architecture, settings.from_run)
+        detector.start_from(trained)
     return detector
-
-
-def _carry_over(run: Path, detector: Detector) -> None:
-    """Give a detector the weights of a trained one. Its classes are paired by name, and new ones stay as drawn."""
-    old = read_model(run)
-    detector.architecture.check_fits(old.architecture, run)
-    state, rows = old.state_dict(), torch.tensor([old.classes.find(name) for name in detector.classes.names])
-    for name, drawn in detector.head.logits.state_dict(prefix="head.logits.").items():
-        state[name] = drawn.index_put((rows >= 0,), state[name][rows[rows >= 0]])
-    detector.load_state_dict(state)
 
 
 class Learner:
@@ -68,10 +62,14 @@ class Learner:
         self.device = choose_device(settings.device)
         self.precision = choose_precision(self.device, settings.precision)
         self.detector, self.settings, self.backend = detector.place(self.device).train(), settings, backend
-        mentor = Mentor(detector, torch.from_numpy(remembered)) if remembered is not None and remembered.any() else None
-        self.sampling = Sampling(settings.train_proposals, settings.anchors, settings.rois, rules, mentor)
+        implied = torch.from_numpy(detector.classes.implied).to(self.device)
+        sample_sizes = SampleSizes(settings.train_proposals, settings.anchors, settings.rois)
+        self.criterion = Criterion(implied, rules, sample_sizes)
+        self.distiller = None
+        if remembered is not None and remembered.any():
+            self.distiller = Distiller(detector, torch.from_numpy(remembered))
         self.parameters = [parameter for parameter in detector.parameters() if parameter.requires_grad]
-        self.optimizer = build_optimizer(detector, detector.backbone, settings)
+        self.optimizer = build_optimizer(detector, detector.pretrained_depths(), settings)
         self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == torch.float16)
         self.together = None
         if group.size() > 1:
@@ -79,7 +77,7 @@ class Learner:
             no_buffers: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
             self.together = DistributedDataParallel(detector, gradient_as_bucket_view=True, **no_buffers)
 
-    def step(self, batch: Batch, step: int, steps: int) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    def step(self, batch: Batch, step: int, steps: int) -> Losses:
         """Learn from this process's share of a batch, in `accumulate` pieces.
 
         Returns its shares of the batch's losses and counts of loss terms, which stay on the device.
@@ -98,26 +96,33 @@ class Learner:
         self.scaler.update()
         self.optimizer.zero_grad()
         losses, counts = zip(*figures, strict=True)
-        return _summed(losses), _summed(counts)
+        return Losses(_summed(losses), _summed(counts))
 
-    def _backward(self, batch: Batch, rows: slice) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    def _backward(self, batch: Batch, rows: slice) -> Losses:
         def take(tensor: Tensor) -> Tensor:
             return tensor[rows].to(self.device, non_blocking=True)
 
-        images, targets = take(batch.images), batch.targets.map(take)
+        images, sizes, targets = take(batch.images), take(batch.sizes), batch.targets.map(take)
         with compiled(self.backend), autocast(self.device, self.precision):
+            criterion = self.criterion
+            if self.distiller:
+                targets, teacher = self.distiller.look(images, sizes, targets)
+                criterion = replace(criterion, teacher=teacher)
             network = self.together or self.detector
-            losses, counts = network(images, take(batch.sizes), targets, self.sampling, take(batch.seeds))
+            losses, counts = network(images, sizes, targets, criterion, take(batch.seeds))
         shares = torch.stack(list(losses.values())) * (len(images) / self.settings.batch_size)
         # DistributedDataParallel averages the processes' gradients, and their sum is wanted.
         self.scaler.scale(shares.sum() * group.size()).backward()
-        return dict(zip(losses, shares.detach(), strict=True)), counts
+        return Losses(dict(zip(losses, shares.detach(), strict=True)), counts)
 
     def share_buffers(self) -> None:
         """Give all processes the first one's statistics of norms that are still learning."""
-        backbone = self.detector.backbone
-        for buffer in backbone.buffers() if self.together and not backbone.frozen_norms else ():
-            torch.distributed.broadcast(buffer, 0)
+        if not self.together:
+            return
+        for module in self.detector.modules():
+            if module.training and getattr(module, "track_running_stats", False):
+                for buffer in module.buffers():
+                    torch.distributed.broadcast(buffer, 0)
 
     def is_finite(self) -> bool:
         """Return whether all weights are finite. This waits for the device."""
@@ -137,9 +142,9 @@ def _summed(figures: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
     return {name: reduce(torch.add, (own[name] for own in figures)) for name in figures[0]}
 
 
-def build_optimizer(network: torch.nn.Module, backbone: torch.nn.Module, settings: Settings) -> torch.optim.Optimizer:
+def build_optimizer(network: torch.nn.Module, depths: Mapping[Any, int], settings: Settings) -> torch.optim.Optimizer:
     """Return the optimiser of a network. AdamW spares biases and norms its decay; the paper's SGD does not."""
-    pretrained = set(backbone.parameters() if settings.pretrained else ())
+    pretrained = depths if settings.pretrained else {}
     kinds = defaultdict(list)
     for parameter in filter(lambda own: own.requires_grad, network.parameters()):
         decays = parameter.ndim > 1 or settings.optimizer == "sgd"

@@ -15,9 +15,9 @@ from sparsebox.distributed.interrupts import leave_stopping_to_parent
 from sparsebox.errors import InputError
 from sparsebox.inference.pixels import stack
 from sparsebox.sampling import Extra, Targets
-from sparsebox.training.augment import Augmentation
 from sparsebox.training.examples import DetectionDataset, Example
 from sparsebox.training.plan import Order, Plan
+from sparsebox.training.transforms import mirrored, recoloured, resized
 
 
 class Batch(NamedTuple):
@@ -86,7 +86,7 @@ class DetectionLoader(torch.utils.data.DataLoader[Any]):
         self._steps = _Steps(self.plan, range(len(self.plan)))
         if repeat_below or class_balance:
             self.reweigh(np.ones(len(dataset)) if self.repeats is None else self.repeats)
-        batches = _Batches(dataset, Augmentation(flip, colour_jitter), box_step, shard, skip_unreadable)
+        batches = _Batches(dataset, flip, colour_jitter, box_step, shard, skip_unreadable)
         # With a generator of its own, the loader leaves the caller's random state alone.
         super().__init__(batches, None, sampler=self._steps, generator=torch.Generator(), **options)
 
@@ -122,7 +122,8 @@ class _Steps:
 @dataclass(frozen=True)
 class _Batches(torch.utils.data.Dataset[Batch | InputError]):
     examples: DetectionDataset
-    augmentation: Augmentation
+    flip: bool
+    colour_jitter: float
     box_step: int
     shard: tuple[int, int]
     skip_unreadable: bool
@@ -138,11 +139,19 @@ class _Batches(torch.utils.data.Dataset[Batch | InputError]):
                 if not self.skip_unreadable:
                     return error  # Raised in a worker, it would reach the user wrapped in a traceback.
                 example, unreadable[image] = self.examples.blank(image), str(error)
-            examples.append(self.augmentation(example, order.sizes[place].tolist(), random))
+            examples.append(self._augmented(example, order.sizes[place].tolist(), random))
             seeds.append(random.integers(2**32, size=2).tolist())
         images, sizes = stack([example.image.permute(1, 2, 0).numpy() for example in examples], order.canvas)
         indices = torch.from_numpy(order.images[places])
         return Batch(images, sizes, targets_of(examples, self.box_step), indices, torch.tensor(seeds), unreadable)
+
+    def _augmented(self, example: Example, size: list[int], random: np.random.Generator) -> Example:
+        example = resized(example, size)
+        if self.flip and random.random() < 0.5:
+            example = mirrored(example)
+        if self.colour_jitter:
+            example = recoloured(example, *(1 + random.uniform(-self.colour_jitter, self.colour_jitter, 3)))
+        return example
 
 
 def start_worker(_: int) -> None:

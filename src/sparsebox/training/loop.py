@@ -18,8 +18,9 @@ from sparsebox.distributed.interrupts import stop_requests
 from sparsebox.errors import DivergedError, InputError, listing
 from sparsebox.evaluation import Scores, evaluate
 from sparsebox.inference.detect import detect
-from sparsebox.inference.model import MIN_SCORE, Model
+from sparsebox.inference.model import Model
 from sparsebox.inference.model_file import About, read_about
+from sparsebox.inference.predictor import MIN_SCORE
 from sparsebox.training.coach import REVIEW_SCORE, Coach
 from sparsebox.training.journal import Journal
 from sparsebox.training.learner import Learner

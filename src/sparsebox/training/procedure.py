@@ -114,7 +114,7 @@ def _train(
 ) -> Detections | None:
     dataset, settings, coach = examples.data, learner.settings, None
     if "auto" in settings.methods and has_learnable_gaps(dataset):
-        coach = Coach(examples, loader, learner.sampling.rules, settings)
+        coach = Coach(examples, loader, learner.criterion.rules, settings)
     if state := run.restore():
         learner.load_state_dict(state["learner"])
         if coach:

@@ -23,6 +23,16 @@ from sparsebox.typed import NOTHING, spelled, within
 
 # These say where and how fast a run goes rather than what it learns, so a resumed run may change them.
 MACHINE_SETTINGS = ("device", "precision", "compile", "accumulate", "workers", "checkpoint_minutes", "max_unreadable")
+_ALWAYS_SAVED = {
+    "backbone",
+    "channels",
+    "head_width",
+    "anchor_scales",
+    "anchor_ratios",
+    "short_edge",
+    "long_edge",
+    "context",
+}
 TEACHERS = ("pseudo-label", "oracle-ignore", "oracle-positive")
 _OF_TEACHERS = ("teacher", "calibration", "pseudo_precision", "pseudo_threshold", "pseudo_positive_precision")
 
@@ -155,7 +165,7 @@ def layered(layers: Sequence[Mapping[str, Any]], base: Settings | None = None) -
     """Lay normalised values over the preset that the last of them names."""
     chosen = {name: value for layer in layers for name, value in layer.items()}
     # A run's own saved settings are whole, and stay readable when the model that it started from is gone.
-    if base is None and chosen.get("from_run") and not chosen.keys() >= asdict(Architecture()).keys():
+    if base is None and chosen.get("from_run") and not chosen.keys() >= _ALWAYS_SAVED:
         inherited = _inherited(Path(chosen["from_run"]))
         layers, chosen = [inherited, *layers], inherited | chosen
     name = chosen.get("preset") or (base.preset if base else _default_preset(chosen.get("device", "auto")))

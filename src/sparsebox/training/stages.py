@@ -10,7 +10,8 @@ from sparsebox.data import Dataset, Detections
 from sparsebox.data.split import split
 from sparsebox.distributed import group
 from sparsebox.inference.detect import detect
-from sparsebox.inference.model import MIN_SCORE, load_model
+from sparsebox.inference.model import load_model
+from sparsebox.inference.predictor import MIN_SCORE
 from sparsebox.training.run import Run
 from sparsebox.training.settings import Settings
 from sparsebox.training.validation import unseen

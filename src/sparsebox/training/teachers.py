@@ -16,7 +16,7 @@ from sparsebox.errors import InputError, listing
 from sparsebox.evaluation import Scores
 from sparsebox.evaluation.found import aligned, matched, named
 from sparsebox.files import read_text, write_json
-from sparsebox.inference.model import MIN_SCORE
+from sparsebox.inference.predictor import MIN_SCORE
 from sparsebox.run_files import PSEUDO_LABELS, is_run, run_folder
 from sparsebox.training.classes import known_before
 from sparsebox.training.run import Run

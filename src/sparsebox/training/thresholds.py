@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsebox.evaluation import Scores
 from sparsebox.evaluation.scores import Curve
-from sparsebox.inference.model import DEFAULT_THRESHOLD
+from sparsebox.inference.predictor import DEFAULT_THRESHOLD
 
 MIN_BOXES = 10  # with fewer held-out boxes, a class takes the median threshold of the others
 

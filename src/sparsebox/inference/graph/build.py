@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from sparsebox.inference.graph.pixels import prepare
 from sparsebox.models import Detector
-from sparsebox.models.pyramid import SIZE_STEP
+from sparsebox.models.detector import SIZE_STEP
 from sparsebox.ops.onnx_kernels import OPSET, TRANSLATIONS
 
 _OUTPUTS = {"boxes": [4], "scores": [], "labels": []}

@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from sparsebox.inference.model import Model, Prediction
+from sparsebox.inference.model import Model
+from sparsebox.inference.predictor import Prediction
 
 _BOX_TOLERANCE = 0.1  # pixels
 _SCORE_TOLERANCE = 0.01  # a share of the score, since a generated image gives only weak detections

@@ -12,7 +12,7 @@ from onnxscript import opset18 as op
 from onnxscript import script
 
 from sparsebox.inference.pixels import PADDING
-from sparsebox.models.pyramid import SIZE_STEP
+from sparsebox.models.detector import SIZE_STEP
 
 _INT, _LONG = TensorProto.INT32, TensorProto.INT64
 _FLOAT, _DOUBLE = TensorProto.FLOAT, TensorProto.DOUBLE

@@ -12,7 +12,6 @@ from sparsebox.ops import Layout
 from sparsebox.ops.compilation import exporting
 
 STRIDES = (4, 8, 16, 32, 64)
-SIZE_STEP = 32  # the sides of a batch are multiples of this
 
 
 def level_shapes(height: int, width: int) -> list[tuple[int, int]]:

@@ -1,14 +1,15 @@
-"""The region proposal network."""
+"""The region proposal network (RPN)."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
-from sparsebox.models.pyramid import as_rows
+from sparsebox.models.faster_rcnn.pyramid import as_rows
 from sparsebox.ops import keep_mask
 from sparsebox.ops.compilation import stage
-from sparsebox.sampling.deltas import decode
-from sparsebox.sampling.matching import take
+from sparsebox.sampling.deltas import decode, encode
+from sparsebox.sampling.loss import box_loss, sigmoid_loss
+from sparsebox.sampling.matching import Sample, take
 
 NMS_IOU = 0.7
 
@@ -38,6 +39,16 @@ class ProposalHead(nn.Module):
         hidden = linear(patches.flatten(2), self.conv.weight.permute(0, 2, 3, 1).flatten(1), self.conv.bias)
         wanted = shape[..., None] == torch.arange(self.shapes, device=shape.device)
         return (self._finish(hidden) * wanted[..., None]).sum(2)
+
+    @stage(per_shape=False)
+    def losses(self, patches: Tensor, inside: Tensor, anchors: Sample) -> dict[str, Tensor]:
+        """Return the losses of sampled anchors. `inside` marks the real cells of their `(B, R * 9, C)` patches."""
+        outputs = self.at(patches.unflatten(1, (-1, 9)) * inside[..., None], anchors.chosen % self.shapes)
+        wanted = encode(anchors.boxes, anchors.matched)
+        return {
+            "objectness": sigmoid_loss(outputs[..., :1], anchors.foreground[..., None], anchors.valid),
+            "proposal_box": box_loss(outputs[..., 1:], wanted, anchors.foreground, anchors.valid),
+        }
 
     def _finish(self, hidden: Tensor) -> Tensor:
         return self.output(hidden.relu_())[..., : self.shapes * 5].unflatten(-1, (self.shapes, 5))

@@ -8,8 +8,10 @@ from torch import Tensor, nn
 from sparsebox.boxes import area
 from sparsebox.models.architecture import Architecture
 from sparsebox.ops import Layout, bin_taps, keep_mask
+from sparsebox.ops.compilation import stage
 from sparsebox.sampling.deltas import decode, encode
-from sparsebox.sampling.matching import take
+from sparsebox.sampling.loss import box_loss
+from sparsebox.sampling.matching import Sample, take
 
 POOL_SIZE = 7
 NMS_IOU = 0.5
@@ -42,9 +44,12 @@ class BoxHead(nn.Module):
         with torch.autocast(bins.device.type, enabled=False):
             return self.logits(hidden), self.deltas(hidden)
 
-    def wanted_deltas(self, proposals: Tensor, boxes: Tensor) -> Tensor:
-        """Return the deltas that the head should give."""
-        return encode(proposals, boxes) / self.delta_scale
+    @stage(per_shape=False)
+    def learn(self, bins: Tensor, rois: Sample) -> tuple[Tensor, Tensor]:
+        """Return the logits of sampled proposals, and the loss of their boxes."""
+        logits, deltas = self(bins)
+        wanted = encode(rois.boxes, rois.matched) / self.delta_scale
+        return logits, box_loss(deltas, wanted, rois.foreground, rois.valid)
 
     def detections(self, bins: Tensor, proposals: Tensor, sizes: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Return each image's best `count` boxes, scores and labels, best first. A score of 0 marks padding."""

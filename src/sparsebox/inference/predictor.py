@@ -1,0 +1,202 @@
+"""The interface of all that turns images into detections, and the ensemble, which fuses several such."""
+
+import os
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+
+from sparsebox.data import Classes
+from sparsebox.data.detections import ScoredBoxes, rows_of
+from sparsebox.data.images import read_image, to_rgb
+from sparsebox.data.merging.align import united_classes
+from sparsebox.errors import InputError, counted
+from sparsebox.files import PathLike
+from sparsebox.inference.fusion import best_first, fuse
+from sparsebox.typed import Typed, within
+
+MIN_SCORE = 0.001  # low, because average precision counts the weak detections too
+DEFAULT_THRESHOLD = 0.5  # of a class for which held-out images gave none
+SCALES = (0.8, 1.0, 1.25)  # of test-time augmentation; within what training shows, or little beyond it
+
+Picture = PathLike | Image.Image | np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """One image's detections, best first.
+
+    Attributes:
+        boxes: `(D, 4)` corners in the pixels of the upright image.
+        scores: `(D,)` between 0 and 1.
+        labels: `(D,)` indices into the model's `class_names`.
+        names: The class name of each detection.
+        size: The image's height and width.
+    """
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+    names: list[str]
+    size: tuple[int, int]
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def _repr_html_(self) -> str:
+        from sparsebox.reports.notebook import prediction_html
+
+        return prediction_html(self.boxes, self.scores, self.labels, self.names, self.size)
+
+
+class Prepared(NamedTuple):
+    """An image as a predictor wants it, with its original height and width. A batch holds images of one `shape`."""
+
+    content: Any
+    size: tuple[int, int]
+    shape: Hashable
+
+
+class Predictor(ABC):
+    """A trained model, an ensemble, or either with test-time augmentation.
+
+    Attributes:
+        thresholds: Each class's confidence threshold, by name: the score from which a detection is worth showing.
+        max_detections: The default limit for one image.
+    """
+
+    def __init__(
+        self, classes: Classes, thresholds: Mapping[str, float], max_detections: int, device: torch.device
+    ) -> None:
+        self.classes, self.max_detections, self.device = classes, max_detections, device
+        self.thresholds = {name: thresholds.get(name, DEFAULT_THRESHOLD) for name in classes.names}
+
+    @abstractmethod
+    def prepare(self, image: np.ndarray) -> Prepared:
+        """Make `(H, W, 3)` RGB bytes ready for `find`. Several threads call this at once."""
+
+    @abstractmethod
+    def find(self, batch: Sequence[Prepared], count: int) -> ScoredBoxes:
+        """Return at most `count` detections for each image, in its original pixels, by image and best first."""
+
+    @abstractmethod
+    def viewing(self, scale: float, mirrored: bool) -> "Predictor":
+        """Return a predictor that looks at each image at a multiple of the usual size, and perhaps in the mirror."""
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The classes that labels index."""
+        return self.classes.names
+
+    def augmented(self, flip: bool = True, scales: Sequence[float] | str = SCALES) -> "Predictor":
+        """Return the predictor with test-time augmentation: it fuses what it finds at each scale, and in the mirror."""
+        chosen = _Views(flip, scales)  # type: ignore[arg-type]
+        sides = [False, True] if chosen.flip else [False]
+        views = [self.viewing(scale, mirrored) for scale in dict.fromkeys(chosen.scales) for mirrored in sides]
+        result = Ensemble(views) if len(views) > 1 else views[0]
+        result.thresholds = dict(self.thresholds)
+        return result
+
+    def __call__(self, image: Picture, min_score: float = MIN_SCORE, max_detections: int | None = None) -> Prediction:
+        """Detect objects in a file, a PIL image, or an `(H, W, 3)` RGB or `(H, W)` grey array of bytes."""
+        return self._predictions([self.prepare(as_pixels(image))], min_score, max_detections)[0]
+
+    def confident(self, image: Picture, max_detections: int | None = None) -> Prediction:
+        """Like calling the predictor, for only the detections that reach their class's threshold."""
+        thresholds = np.array(list(self.thresholds.values()))
+        return self._predictions([self.prepare(as_pixels(image))], thresholds, max_detections)[0]
+
+    def stream(
+        self, images: Iterable[tuple[int, Prepared]], min_score: float, max_detections: int | None
+    ) -> Iterator[tuple[int, Prediction]]:
+        """Detect in numbered images, in any order.
+
+        A batch holds images of one padded size, so that an image's detections do not depend on its neighbours.
+        """
+        waiting: dict[Hashable, dict[int, Prepared]] = defaultdict(dict)
+
+        def flush(shape: Hashable) -> Iterator[tuple[int, Prediction]]:
+            batch = waiting.pop(shape)
+            return zip(batch, self._predictions(list(batch.values()), min_score, max_detections), strict=True)
+
+        for number, image in images:
+            waiting[image.shape][number] = image
+            if len(waiting[image.shape]) == (8 if self.device.type == "cuda" else 4):
+                yield from flush(image.shape)
+        for shape in list(waiting):
+            yield from flush(shape)
+
+    def _predictions(
+        self, batch: list[Prepared], min_score: float | np.ndarray, max_detections: int | None
+    ) -> list[Prediction]:
+        count = self.max_detections if max_detections is None else max_detections
+        lowest = np.broadcast_to(min_score, len(self.classes))
+        if count < 1 or not ((lowest >= 0) & (lowest <= 1)).all():
+            raise InputError("max_detections must be at least 1, and min_score between 0 and 1.")
+        found = self.find(batch, count)
+        found = found[found.score >= lowest[found.label]]
+        predictions = []
+        for image, rows in zip(batch, rows_of(found.image, len(batch)), strict=True):
+            boxes, scores = found.xyxy[rows].astype(np.float32), found.score[rows].astype(np.float32)
+            labels = found.label[rows].astype(np.int64)
+            names = [self.class_names[label] for label in labels]
+            predictions.append(Prediction(boxes, scores, labels, names, image.size))
+        return predictions
+
+
+class Ensemble(Predictor):
+    """Weighted box fusion of several predictors, with equal weights. Each votes only on the classes that it knows."""
+
+    def __init__(self, members: Sequence[Predictor]) -> None:
+        classes = united_classes([(member.classes, member.class_names) for member in members])
+        thresholds = {
+            name: float(np.median([member.thresholds[name] for member in members if name in member.thresholds]))
+            for name in classes.names
+        }
+        super().__init__(classes, thresholds, max(member.max_detections for member in members), members[0].device)
+        self.members = list(members)
+        self._labels = [np.array([classes.positions[name] for name in member.class_names]) for member in members]
+        self._weights = np.zeros((len(members), len(classes)))
+        for weights, labels in zip(self._weights, self._labels, strict=True):
+            weights[labels] = 1
+
+    def __repr__(self) -> str:
+        return f"Ensemble({counted(len(self.members), 'member')}, {counted(len(self.classes), 'class')})"
+
+    def prepare(self, image: np.ndarray) -> Prepared:
+        each = [member.prepare(image) for member in self.members]
+        return Prepared(each, each[0].size, tuple(prepared.shape for prepared in each))
+
+    def find(self, batch: Sequence[Prepared], count: int) -> ScoredBoxes:
+        results = []
+        for number, (member, labels) in enumerate(zip(self.members, self._labels, strict=True)):
+            found = member.find([image.content[number] for image in batch], count)
+            results.append(ScoredBoxes(found.image, labels[found.label], found.xyxy, found.score))
+        return best_first(fuse(results, self._weights), count)
+
+    def viewing(self, scale: float, mirrored: bool) -> Predictor:
+        return Ensemble([member.viewing(scale, mirrored) for member in self.members])
+
+
+@dataclass(frozen=True)
+class _Views(Typed):
+    flip: bool
+    scales: tuple[float, ...] = within(SCALES, 0.25, 4)
+
+
+def as_pixels(image: Picture) -> np.ndarray:
+    """Return `(H, W, 3)` RGB bytes."""
+    if isinstance(image, Image.Image):
+        return to_rgb(image)
+    if isinstance(image, str | os.PathLike):
+        return read_image(Path(image))
+    array = np.asarray(image)
+    if array.dtype != np.uint8 or not array.size or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise InputError(f"An image array must be (H, W, 3) RGB uint8, but this one is {array.shape} {array.dtype}.")
+    return to_rgb(Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array))

@@ -1,0 +1,56 @@
+"""Distillation from the model that a run starts from, so that the run does not forget that model's classes."""
+
+from collections.abc import Callable
+from copy import deepcopy
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from sparsebox.boxes import iou
+from sparsebox.models import Detector
+from sparsebox.ops.compilation import compiled
+from sparsebox.sampling import Targets
+from sparsebox.sampling.criterion import SoftTargets
+from sparsebox.sampling.matching import BOXES_AT_ONCE, FOREGROUND_IOU
+
+OBJECT_SCORE = 0.5
+
+
+class Distiller:
+    """A frozen copy of a detector. It teaches a class only in the images where that class is unverified.
+
+    Args:
+        detector: The detector before its first step, on its device.
+        knows: `(K,)` booleans that mark the classes that it was trained for.
+    """
+
+    def __init__(self, detector: Detector, knows: Tensor) -> None:
+        self.detector = deepcopy(detector).requires_grad_(False).eval()
+        self.knows = knows.to(detector.device)
+
+    @torch.no_grad()
+    def look(self, images: Tensor, sizes: Tensor, targets: Targets) -> tuple[Targets, Callable[[Tensor], SoftTargets]]:
+        """Return the targets with the unlabelled objects that it finds, and this batch's `Criterion.teacher`.
+
+        The objects are boxes of no class. They keep the student's box regression at work on the old objects, and bring
+        those into its sample, where the soft targets say what they are.
+        """
+        with compiled(None):  # A second network would double the number of graphs.
+            features = self.detector.encode(images)
+            boxes, scores, labels = self.detector.decode(features, sizes, BOXES_AT_ONCE)
+        taught = self.knows & targets.unverified()
+        unlabelled = (iou(boxes, targets.objects()) < FOREGROUND_IOU).all(2)
+        kept = (scores > OBJECT_SCORE) & taught.gather(1, labels) & unlabelled
+        more = (0, boxes.shape[1])
+        targets = targets._replace(
+            boxes=torch.cat([targets.boxes, boxes * kept[..., None]], 1),
+            labels=pad(targets.labels, more, value=-1),
+            regions=pad(targets.regions, more),
+        )
+
+        @torch.no_grad()
+        def teacher(sampled: Tensor) -> SoftTargets:
+            return SoftTargets(self.detector.classify(features, sampled), taught[:, None])
+
+        return targets, teacher
