@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sparsebox import InputError, convert, evaluate, read_detections
+from sparsebox import InputError, convert, ensemble, evaluate, read_detections
 from tests.data.formats.samples import IMAGE, write
 
 STEMS = ["0007", "12", "street"]  # image i has one object, of class i
@@ -38,6 +38,7 @@ def test_predictions_score_however_they_count(truth, tmp_path, first, labels, wi
     convert(truth, "voc", tmp_path / "voc")
     expected = pytest.approx({name: float(label in labels) for label, name in enumerate(["cat", "dog", "bird"])})
     assert evaluate(truth, file).class_ap50 == expected
+    assert evaluate(truth, ensemble(file, data=truth)).class_ap50 == expected
     for data in (truth, tmp_path / "voc"):
         assert evaluate(data, file, model_names=truth / "data.yaml").class_ap50 == expected
 

@@ -14,7 +14,9 @@ from sparsebox.data.detections import ScoredBoxes
 from sparsebox.data.names import unique_names
 from sparsebox.data.sizes import with_sizes
 from sparsebox.errors import InputError, listing
+from sparsebox.evaluation.alignment import counted_from_zero
 from sparsebox.evaluation.pairing import AMBIGUOUS, find_classes, find_images, image_names, other_images
+from sparsebox.evaluation.protocols import PROTOCOLS
 
 _GIVE_DATA = "Give their dataset or images with --data."
 
@@ -35,6 +37,10 @@ def pool(voices: Mapping[str, Detections], dataset: Dataset | None, needs_sizes:
     else:
         dataset = _split_of(dataset, voices)
         rows = {name: _rows_in(dataset, own, name) for name, own in voices.items()}
+        voices = {
+            name: counted_from_zero(dataset, own, rows[name], PROTOCOLS["coco"], None, f"The detections in {name}")
+            for name, own in voices.items()
+        }
         images, named_images = dataset.images, True
     classes, labels, named_classes = _common_classes(voices, Classes.named([]) if dataset is None else dataset.classes)
 

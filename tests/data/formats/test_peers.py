@@ -19,6 +19,7 @@ FILES = ["a.jpg", "b c.JPG", "#d.jpg", "e.f.png", "g.jfif", "empty.jpg"]
 SPLITS = {
     "none": {},
     "usual": {"train": [0, 1, 2], "val": [3, 4], "test": [5]},
+    "nested": {"train": [0, 1, 2], "val": [3, 4], "trainval": range(5), "test": [5]},
     "no val": {"trainval": [0, 1, 2, 3], "test": [4, 5]},
     "only test": {"test": range(6)},
     "only another": {"night": range(6)},
@@ -136,6 +137,7 @@ def test_datumaro_opens_it(pictures, tmp_path, format, theirs, splits, names):
     save(dataset := made(pictures, splits, names), tmp_path, format)
     peer = datumaro.Dataset.import_from(str(tmp_path), theirs)
     labels = peer.categories()[datumaro.AnnotationType.label]
-    assert [item.media.data.shape for item in peer] == [(40, 80, 3)] * 6
-    boxes = [own for item in peer for own in item.annotations if own.type == datumaro.AnnotationType.bbox]
+    items = {Path(item.media.path).name: item for item in peer}.values()  # once, though it is in two splits
+    assert [item.media.data.shape for item in items] == [(40, 80, 3)] * 6
+    boxes = [own for item in items for own in item.annotations if own.type == datumaro.AnnotationType.bbox]
     assert_same([(labels[box.label].name, box.points) for box in boxes], dataset, 0.01)

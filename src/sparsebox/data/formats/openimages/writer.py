@@ -34,6 +34,9 @@ def write(dataset: Dataset, folder: Path, copy: bool) -> Written:
     ids, labels = pa.array(map(stem_of, dataset.images.file.to_pylist()), pa.string()), pa.array(keys, pa.string())
     quote = any(pc.any(pc.match_substring_regex(texts, '[,"]')).as_py() for texts in (ids, labels))
     for split, rows in splits.items():
+        # Datumaro reads every file with `annotations` in its name, and would give these images each box twice.
+        repeated = split == "trainval" and np.sum([np.isin(rows, own) for own in splits.values()], 0).min() > 1
+        kind = "" if repeated else "annotations-"
         own, prefix = boxes[np.isin(boxes.image, rows)], f"{split}-"
         unknown = np.full(len(own), -1, np.int8)
         columns = {
@@ -45,8 +48,8 @@ def write(dataset: Dataset, folder: Path, copy: bool) -> Written:
             "IsDepiction": unknown,
             "IsInside": unknown,
         }
-        _write_csv(folder / f"{prefix}annotations-bbox.csv", iter([columns]), quote)
-        _write_csv(folder / f"{prefix}annotations-human-imagelabels.csv", _verified(dataset, rows, ids, labels), quote)
+        _write_csv(folder / f"{prefix}{kind}bbox.csv", iter([columns]), quote)
+        _write_csv(folder / f"{prefix}{kind}human-imagelabels.csv", _verified(dataset, rows, ids, labels), quote)
         _write_csv(folder / f"{prefix}image-ids.csv", iter([{"ImageID": ids.take(rows)}]), quote)
     return dataset, []
 
