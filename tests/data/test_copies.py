@@ -142,6 +142,11 @@ def test_one_stem_joins_versions_of_a_photo_and_not_different_photos(tmp_path):
     assert groups_of(picture_numbers(files)) == [[0, 3], [1, 4], [2, 5, 9]]
 
 
+def test_versions_whose_files_are_missing_go_by_their_names():
+    files = [f"/nowhere/{folder}/{n // 2}_jpg.rf.{n}.jpg" for folder in "ab" for n in range(6)]
+    assert groups_of(picture_numbers(files)) == [[n, n + 1] for n in range(0, 12, 2)]
+
+
 def test_an_export_s_own_versions_need_no_pixels_but_a_crowded_stem_does(tmp_path):
     images = {f"{n // 2}_jpg.rf.{n}.jpg": photo(n) for n in range(6)}  # as unlike as two mosaics
     images |= {f"image_jpg.rf.{n}.jpg": augmented(photo(10 + n // 2), n % 2) for n in range(6)}

@@ -39,6 +39,12 @@ def test_copies_are_left_out_of_validation_and_counted(scenes, leaky, caplog):
     assert caplog.text.count("Left 2 of 3 images out of validation") == 2
 
 
+def test_copies_in_the_test_split_are_named_when_training_starts(leaky, caplog):
+    data = replace(leaky, splits={"train": np.arange(11), "test": np.arange(12, 18)})
+    assert validation_images(data, None, data.split("train")) is None
+    assert f"1 of 6 images of test are training images or their copies, such as {data.path(12)}" in caplog.text
+
+
 def test_a_val_of_copies_is_refused_but_stops_no_run_that_has_begun(scenes, leaky):
     with pytest.raises(InputError, match="a training image or a copy of one, all 11"):
         validation_images(scenes, leaky.split("train"), scenes.split("train"))

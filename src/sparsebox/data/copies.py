@@ -47,12 +47,11 @@ def groups_of(picture: np.ndarray) -> list[list[int]]:
     return list(groups.values())
 
 
-def copies_of(dataset: Dataset, others: Sequence[str]) -> np.ndarray:
-    """Return a boolean for each image: whether it is one of these other files, or a copy of one."""
-    files = [*others, *image_files(dataset)]
-    picture = picture_numbers(files, np.arange(len(files)) >= len(others))
+def copies_of(files: Sequence[str], others: Sequence[str]) -> np.ndarray:
+    """Return a boolean for each file: whether it is one of the others, or a copy of one."""
+    picture = picture_numbers([*others, *files], np.repeat([0, 1], [len(others), len(files)]))
     listed = set(others)  # A missing file has no bytes to compare.
-    return (picture[len(others) :] < len(others)) | np.array([file in listed for file in files[len(others) :]], bool)
+    return (picture[len(others) :] < len(others)) | np.array([file in listed for file in files], bool)
 
 
 def same_pictures(dataset: Dataset, side: np.ndarray) -> tuple[list[list[int]], int]:

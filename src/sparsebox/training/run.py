@@ -86,7 +86,7 @@ class Run:
 
     def trained_on(self, dataset: Dataset) -> np.ndarray:
         """Return a boolean for each image: whether the run trained on it, or on a copy that is still where it was."""
-        return self.lists(dataset) | copies_of(dataset, self._image_files())
+        return self.lists(dataset) | copies_of(image_files(dataset), self._image_files())
 
     def lists(self, dataset: Dataset) -> np.ndarray:
         """Return a boolean for each image: whether the run trained on a file of its name, shape and length."""

@@ -67,10 +67,11 @@ def validation_images(
         source = source.split("val")
     elif given is None:
         log.info("No validation: the data has no `val` split, and --val is not given.")
+        group.first(lambda: _unseen_beside_test(whole.select(np.arange(0)), whole, trained))
         return None
     elif len(source.splits) > 1:
         raise InputError(f"--val has no `val` split, only {listing(source.splits)}. Give a dataset of one split.")
-    fresh = group.first(lambda: unseen(source, trained))
+    fresh = group.first(lambda: _unseen_beside_test(source, whole, trained))
     if given is not None and not fresh.any() and not resuming:
         raise InputError(
             f"Every image of --val is a training image or a copy of one, all {len(fresh):,}. "
@@ -83,6 +84,21 @@ def validation_images(
             f"trained on, such as {source.path(int(fresh.argmin()))}.{remedy}"
         )
     return _scorable(source.select(fresh))
+
+
+def _unseen_beside_test(validation: Dataset, whole: Dataset, trained: Dataset) -> np.ndarray:
+    """Return `unseen` of the validation images, and check the `test` split while the training images are being read.
+
+    `evaluate` cannot do that later, as it does not know what a model was trained on.
+    """
+    test = image_files(whole.split("test")) if "test" in whole.splits else []
+    seen = copies_of([*test, *image_files(validation)], image_files(trained))
+    if (leaked := seen[: len(test)]).any():
+        log.warning(
+            f"{leaked.sum():,} of {len(test):,} images of test are training images or their copies, such as "
+            f"{test[leaked.argmax()]}, so scores on test will be too good. `sparsebox split` moves copies out."
+        )
+    return ~seen[len(test) :]
 
 
 def fit_for(validation: Dataset, classes: Classes, settings: Settings) -> Dataset | None:
@@ -121,4 +137,4 @@ def _scorable(dataset: Dataset) -> Dataset | None:
 
 def unseen(dataset: Dataset, trained: Dataset) -> np.ndarray:
     """Return a boolean for each image: whether it is neither one of the trained images nor a copy of one."""
-    return ~copies_of(dataset, image_files(trained))
+    return ~copies_of(image_files(dataset), image_files(trained))

@@ -25,7 +25,9 @@ _CHUNK = 64  # files that a thread reads at a time
 
 def grouped(files: Sequence[str], side: np.ndarray, identical: list[list[int]]) -> np.ndarray:
     """Return for each file the first file of its group, given the groups that have the same bytes."""
-    groups, side, unique = DisjointSet(range(len(files))), side.copy(), np.ones(len(files), bool)
+    groups, side = DisjointSet(range(len(files))), side.copy()
+    present = np.array(list(map(os.path.isfile, files)))
+    unique = present.copy()
     for first, *others in identical:
         unique[others] = False
         if (side[others] != side[first]).any():
@@ -41,7 +43,8 @@ def grouped(files: Sequence[str], side: np.ndarray, identical: list[list[int]]) 
             groups.merge(first, other)
     with progress() as bar:
         for rows in bar.track(roboflow.namesakes(files), description="Comparing images of one name"):
-            for block in np.array_split(rows, -(-len(rows) // BUCKET)):
+            readable = np.array(rows)[present[rows]]
+            for block in np.array_split(readable, len(readable) // BUCKET + 1):
                 _join_namesakes(files, thumbnails, side, groups, block)
     _, first_rows, group = np.unique(_roots(groups), return_index=True, return_inverse=True)
     return first_rows[group]
@@ -78,17 +81,18 @@ def _join_copies(files: Sequence[str], thumbnails: np.ndarray, side: np.ndarray,
     def same(a: int, b: int) -> bool:
         turns = np.stack([turned(thumbnails[b], turn) for turn in range(TURNS)])
         turn = int((unit_vectors(turns) @ unit_vectors(thumbnails[[a]]).T).argmax())
-        if not same_pixels(thumbnails[a], turns[turn]):
+        if not same_pixels(thumbnails[a], turns[turn], resized=False):
             return False
         first, second = Path(files[a]), Path(files[b])
         try:
             sizes = sorted(read_size(first)), sorted(read_size(second))
-            # At half the smaller size, the artefacts of compression have averaged out.
-            detail = min(max(min(sizes)[0] // 2, SIDE), DETAIL)
+            resized, shortest = sizes[0] != sizes[1], min(sizes)[0]
+            # At half the smaller size, the artefacts of compression and resizing have averaged out.
+            detail = min(max(shortest // 2, SIDE if resized else DETAIL // 2), DETAIL)
             squares = read_square(first, detail), turned(read_square(second, detail), turn)
         except InputError:
             return False
-        return same_pixels(*squares, resized=sizes[0] != sizes[1])
+        return same_pixels(*squares, resized=resized)
 
     while pairs := index.nearest(asking, side, _roots(groups)):
         grown = []

@@ -10,17 +10,17 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 # A copy's pixel may be off by some levels, by a share of the edge that it lies on, and by a multiple of the typical
 # difference, which is noise.
-_LEVELS, _NOISE_FACTOR, _MOST_NOISE = 6, 3, 6
-_EDGE_SHARE, _RESIZED_EDGE_SHARE = 0.15, 0.35
+_LEVELS, _EDGE_SHARE, _NOISE_FACTOR, _MOST_NOISE = 6, 0.15, 3, 6
+_RESIZED_LEVELS, _RESIZED_EDGE_SHARE = 14, 0.45
 _MOST_GAIN = 2
 
-_MIN_MATCHES = 6
+_MIN_MATCHES, _MOST_MATCHES = 6, 120
 _MIN_OVERLAP, _WIDE_OVERLAP = 0.2, 0.45
 # A narrow overlap must agree better, since two different pictures may show the same kind of object.
 _NARROW_CORRELATION, _WIDE_CORRELATION = 0.8, 0.6
 
 
-def same_pixels(first: np.ndarray, second: np.ndarray, resized: bool = True) -> bool:
+def same_pixels(first: np.ndarray, second: np.ndarray, resized: bool) -> bool:
     """Return whether two images of one shape differ only by brightness, resampling, compression and noise.
 
     Those spread thinly over the image. Something that moved between two frames stands out in one place, however small.
@@ -38,8 +38,9 @@ def same_pixels(first: np.ndarray, second: np.ndarray, resized: bool = True) -> 
     # What brightening cut off in either image is cut off in both. Single colours are cut too, hence the slack.
     low, high = max(offset, 0), min(255 * gain + offset, 255)
     brightening = abs(u.mean() - v.mean())
-    levels = _LEVELS + brightening / 2
-    share = (_RESIZED_EDGE_SHARE if resized else _EDGE_SHARE) + min(brightening / 50, 0.5)
+    levels, share = (_RESIZED_LEVELS, _RESIZED_EDGE_SHARE) if resized else (_LEVELS, _EDGE_SHARE)
+    levels += min(1.5 * brightening, 0.6 * max(abs(offset), abs(255 * gain + offset - 255)))
+    share += min(brightening / 50, 0.5)
     if not _close(a.clip(low, high), (gain * b + offset).clip(low, high), levels, share):
         return False
     if not (_has_colour(first) and _has_colour(second)):
@@ -59,7 +60,7 @@ class Keypoints:
     """An image's ORB features, which survive cropping, rotation, shear and changes of colour."""
 
     def __init__(self, pixels: np.ndarray) -> None:
-        self.grey = _grey(pixels)
+        self.grey = cv2.medianBlur(_grey(pixels), 3)  # Specks of noise would be the strongest corners.
         orb = cv2.ORB.create(500, nlevels=5, edgeThreshold=12, patchSize=23, fastThreshold=4)
         points, self.descriptors = orb.detectAndCompute(cv2.GaussianBlur(self.grey, (0, 0), 1), None)
         self.points = np.array([point.pt for point in points], np.float32)
@@ -81,9 +82,9 @@ def _overlays(first: Keypoints, second: Keypoints) -> bool:
     matches = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True).match(second.descriptors, first.descriptors)
     if len(matches) < _MIN_MATCHES:
         return False
-    matches = sorted(matches, key=lambda match: match.distance)[:60]
+    matches = sorted(matches, key=lambda match: match.distance)[:_MOST_MATCHES]
     source, target = second.points[[m.queryIdx for m in matches]], first.points[[m.trainIdx for m in matches]]
-    affine, inliers = cv2.estimateAffine2D(source, target, maxIters=500)
+    affine, inliers = cv2.estimateAffine2D(source, target)
     if affine is None or inliers.sum() < _MIN_MATCHES:
         return False
     size = first.grey.shape[::-1]

@@ -38,7 +38,8 @@ class Index:
     """Thumbnails in their standard orientations, in buckets. An entry is one image in one orientation."""
 
     def __init__(self, thumbnails: np.ndarray) -> None:
-        entries = [(image, turn) for image, pixels in enumerate(thumbnails) for turn in _standard_turns(pixels)]
+        shown = np.flatnonzero(np.ptp(thumbnails, (1, 2)) >= _MIN_CONTRAST).tolist()
+        entries = [(image, turn) for image in shown for turn in _standard_turns(thumbnails[image])]
         self.image = np.array([image for image, _ in entries], int)
         self.pixels = np.empty((len(entries), SIDE, SIDE), np.uint8)
         hashes = np.empty((len(entries), 8), np.uint8)
@@ -89,8 +90,6 @@ def _standard_turns(pixels: np.ndarray) -> list[int]:
 
     Flipped and turned copies then hash alike, for much less than the cost of hashing all eight orientations.
     """
-    if int(pixels.max()) - int(pixels.min()) < _MIN_CONTRAST:
-        return []
     down, right = float(pixels.sum(1) @ _RAMP), float(pixels.sum(0) @ _RAMP)
     margin = _TILT_MARGIN * float(np.abs(pixels - pixels.mean()).sum())
     turns = []
