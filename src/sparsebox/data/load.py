@@ -7,7 +7,7 @@ from typing import TypedDict, Unpack
 
 import numpy as np
 
-from sparsebox.data.dataset import Dataset, split_name
+from sparsebox.data.dataset import Dataset
 from sparsebox.data.formats import FORMATS, Format, coco, native, openimages, voc
 from sparsebox.data.problems import enforce
 from sparsebox.data.reading.checks import check_boxes
@@ -144,11 +144,9 @@ def _read_foreign(origin: Origin, split: str | None) -> Dataset:
         origin.problems.add("warning", "other-file", origin.labels, "", "Only Open Images boxes use --labels.")
     if split is None:
         note_unannotated(parts, origin)
-    for part in parts:
-        # Open Images ids are distinct, and there are millions.
-        if part.sources[0].format != "openimages" and (split is None or split_name(split) in part.splits):
-            note_shared_files(part, origin)
-    return with_recorded_states(join(parts, origin, split), parts, origin)
+    dataset = join(parts, origin, split)
+    note_shared_files(dataset, files[0] if len(files) == 1 else origin.path, origin)
+    return with_recorded_states(dataset, parts, origin)
 
 
 def _recognised(origin: Origin) -> tuple[Format | None, list[Path]]:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from sparsebox.console import log
 from sparsebox.data.convert import save
 from sparsebox.data.copies import same_pictures
-from sparsebox.data.dataset import Dataset
+from sparsebox.data.dataset import Dataset, is_held_out
 from sparsebox.data.load import Data
 from sparsebox.data.merging.absent import with_absent
 from sparsebox.data.merging.align import aligned, united_classes
@@ -119,7 +119,7 @@ def _splits(name: str, part: Dataset) -> dict[str, np.ndarray]:
         return splits
     if trainval is not None:
         return {"train": np.setdiff1d(trainval, splits.get("val", [])), **splits}
-    if len(splits) <= 1 and not splits.keys() & {"val", "test"}:
+    if len(splits) <= 1 and not any(map(is_held_out, splits)):
         return {"train": part.training_rows()}
     log.warning(f"{name} has no training split, only {listing(splits)}, so `train` will not learn from it.")
     return splits

@@ -169,3 +169,8 @@ def test_a_turned_box_is_its_extent_and_a_mask_is_turned_already(tmp_path):
 def test_two_images_with_one_file_are_named(tmp_path, caplog):
     load(write(tmp_path, {"a.json": coco({1: "cat"}, 1, images={1: "a.jpg", 2: "b.jpg", 3: "a.jpg"})}))
     assert "a.json, image 3: It is the same file as image 1, a.jpg" in caplog.text
+
+
+def test_more_classes_than_the_limit_are_refused(tmp_path):
+    with pytest.raises(InputError, match="25,001 classes, and the limit is 25,000"):
+        load(write(tmp_path, {"a.json": coco({id: f"c{id}" for id in range(25_001)}, 1)}))

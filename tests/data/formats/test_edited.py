@@ -31,6 +31,7 @@ NAMES = "names: [cat, dog]\n"
         {"data.yaml": NAMES + "path: ../v1\ntrain: images/train\nval: images/val"},
         {"data.yaml": NAMES + "path: HOME/images\ntrain: train\nval: val"},
         {"data.yaml": NAMES + "train: HOME/images/train\nval: HOME/images/val"},
+        {"data.yaml": NAMES + "train: HOME/images/train\nval: images/val"},
         {"data.yaml": NAMES + "train: one.txt", "one.txt": "HOME/images/train/a.jpg\nHOME/images/val/b.jpg"},
         {"obj.data": "train = HOME/one.txt\nnames = HOME/obj.names", "obj.names": "old\nnames"}
         | {"one.txt": "HOME/images/train/a.jpg\nHOME/images/val/b.jpg"},
@@ -51,6 +52,13 @@ def test_paths_that_are_meant_to_lead_elsewhere_do(tmp_path):
     assert paths_of(load(one), tmp_path) == ["one/images/train/a.jpg", "other/images/val/b.jpg"]
     write(tmp_path, {"code/data.yaml": f"{NAMES}path: {other}\ntrain: images/train", "code/train/notes.txt": "Hi"})
     assert paths_of(load(tmp_path / "code/data.yaml"), tmp_path) == ["other/images/train/a.jpg"]
+
+
+def test_a_copy_below_a_folder_called_test_with_its_yaml_further_in(tmp_path):
+    files = {"images/a.jpg": IMAGE, "labels/a.txt": ROW}
+    write(tmp_path / "test/v1", files | {"cfg/data.yaml": f"{NAMES}path: {tmp_path}/test/v1\ntrain: images"})
+    copy = shutil.copytree(tmp_path / "test/v1", tmp_path / "test/v2")
+    assert paths_of(load(copy), copy) == ["images/a.jpg"]
 
 
 def test_a_copy_of_coco_data_reads_its_own_images(tmp_path):

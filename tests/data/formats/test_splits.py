@@ -132,6 +132,7 @@ def test_railways_may_have_splits(tmp_path):
         ("my_test/train", "train"),
         ("trainval/train", "train"),
         ("eval", "eval"),
+        ("TestImages", "test"),
         ("evaluation of cats", None),
     ],
 )
@@ -155,12 +156,17 @@ def test_a_lone_train_folder_among_others_is_a_doubt(tmp_path):
             "instances_more.json": coco_of("bc"),
         },
         folder_of("Annotations", "abc", CAT, ".xml") | {"ImageSets/Main/train.txt": "a"},
+        folder_of("Annotations", "abc", CAT, ".xml") | {"ImageSets/Main/day.txt": "a"},
         folder_of("all", "abc", ROW, ".txt") | {"data.yaml": "names: [cat]\ntrain: one.txt", "one.txt": "all/a.jpg"},
     ],
 )
 def test_images_in_no_split_are_counted(tmp_path, files):
     assert trained(load(write(tmp_path, files))) == "a"
     assert problems_of(tmp_path)["warning no-split"] == 2
+
+
+def test_a_file_with_a_name_is_not_the_only_split(tmp_path):
+    assert trained(load(write(tmp_path, {"instances_day.json": coco_of("a"), "night.json": coco_of("b")}))) == "ab"
 
 
 def test_annotations_that_lie_deeper_are_named(tmp_path, caplog):

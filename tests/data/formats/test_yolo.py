@@ -242,6 +242,11 @@ def test_key_points_without_flags_are_told_from_polygons_or_refused(tmp_path):
     assert boxes_of(load(one_image(tmp_path, both, "task: segment"))) == [("a", "cat", 36, 18, 44, 22)]
 
 
+def test_a_track_id_is_no_corner_of_a_triangle(tmp_path):
+    with pytest.raises(InputError, match="a score and a track id"):
+        load(one_image(tmp_path, "0 0.5 0.5 0.5 0.5 0.9 1"))
+
+
 def test_an_oriented_box_is_its_extent(tmp_path):
     one_image(tmp_path, "0 0.5 0.4 0.6 0.5 0.5 0.6 0.4 0.5")
     assert (boxes_of(load(tmp_path)), problems_of(tmp_path)) == ([("a", "cat", 32, 16, 48, 24)], {})
@@ -282,6 +287,7 @@ def test_a_huge_class_without_names_is_refused(tmp_path):
         "name,colour\nperson,red\nhelmet,blue",
         "Our classes;;\ncolour;name;id\nblue;helmet;1\nred;person;0",
         "label,name\n0,person\n1,helmet",
+        "id,name\n1.0,helmet\n0.0,person",
         ",name\n0,person\n1,helmet",
         "person\nhelmet",
     ],

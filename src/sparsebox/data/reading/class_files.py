@@ -19,7 +19,7 @@ from sparsebox.data.tables import Coverage
 from sparsebox.errors import InputError, listing
 from sparsebox.files import read_text, read_yaml
 
-MAX_CLASSES = 100_000
+MAX_CLASSES = 25_000  # training and scoring keep tables of all pairs of classes
 ROOT = "/m/0bl9f"  # "Entity", which stands above the hierarchy and is no class
 REAL_BACKGROUND = "# background is a class here"  # in a labelmap.txt
 _ID = re.compile(r"_?\d+|/[a-z]/\w+")
@@ -118,7 +118,7 @@ def _under_header(path: Path, rows: list[list[str]]) -> dict[Any, str] | None:
             )
         if not ids:
             return dict(enumerate(unescaped(row[name]) for row in body))
-        named = {row[ids[0]] or row[name]: unescaped(row[name]) for row in body}
+        named = {row[ids[0]].removesuffix(".0") or row[name]: unescaped(row[name]) for row in body}
         return {int(id): named[id] for id in sorted(named, key=int)} if all(map(str.isdecimal, named)) else named
     return None
 

@@ -14,6 +14,7 @@ from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.names import distinct
 from sparsebox.data.problems import Problems
+from sparsebox.data.reading.class_files import MAX_CLASSES
 from sparsebox.data.reading.origin import Origin
 from sparsebox.data.reading.splits import note_strays, with_strays_placed
 from sparsebox.data.relabel import relabelled
@@ -38,6 +39,8 @@ def join(parts: list[Dataset], origin: Origin, split: str | None) -> Dataset:
     """
     wanted = None if split is None else split_name(split)
     classes = _classes(parts, wanted, origin.problems)
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"{origin.path} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. List fewer.")
     parts = [_with_classes(part, classes) for part in parts]
     sources, source_of = _sources(parts, origin)
     if split is not None and any(wanted in part.splits for part in parts):

@@ -18,9 +18,10 @@ NO_SPLITS = "default"  # CVAT's name for the one file of data without splits
 Tree = dict[Path, list[str]]  # each folder's file names, in order
 
 _SPLIT = re.compile(
-    r"(?<![a-z])(?:(train)[-_]?(val)|(train|test)(?:ing|set)?|(minival|val)(?:id|idation|set)?)(?![a-z])"
+    r"(?<![a-z])(?:(train)[-_]?(val)|(train|test)(?:ing)?|(minival|val)(?:id|idation)?)"
+    r"(?:set|data|dataset|images?|imgs?|labels|annotations)?(?![a-z])"
 )
-_RARER_SPLIT = re.compile(r"(?:instances_|annotations_)?(eval|evaluation|dev|h[eo]ld[-_ ]?out)(?:\.json)?")
+_RARER_SPLIT = re.compile(r"(?:instances_|annotations_)?(eval|evaluation|h[eo]ld[-_ ]?out)(?:\.json)?")
 _WRITTEN = re.compile(
     r"(?:instances|lvis)_(.+)\.json|(.+)-(?:annotations-bbox|annotations-human-imagelabels|image-ids)\.csv"
 )
@@ -126,13 +127,15 @@ def moved(paths: Sequence[Path], home: Path, fits: Callable[[Path], bool]) -> li
     for start in (*reversed(common.parents), common):
         if any(map(fits, local := [home / path.relative_to(start) for path in paths])):
             return local
-        if start == common or _is_last_split(paths[0].relative_to(start).parts):
+        if start == common or _starts_with_split(paths[0].relative_to(start).parts):
             break  # without its split's folder, a path would lead to the images of another
     return None
 
 
-def _is_last_split(parts: tuple[str, ...]) -> bool:
-    return split_in(parts[0]) == split_name(parts[0]) and not split_in(*parts[1:])
+def _starts_with_split(parts: tuple[str, ...]) -> bool:
+    """Return whether a path is like `val/images/a.jpg`, rather than `test/pets/images`."""
+    usual = all(name.lower().endswith(("images", *SUFFIXES)) for name in parts[1:])
+    return usual and split_in(parts[0]) == split_name(parts[0])
 
 
 def shallowest(paths: Iterable[Path]) -> list[Path]:

@@ -27,23 +27,27 @@ def note_unannotated(parts: Sequence[Dataset], origin: Origin) -> None:
         origin.problems.add("warning", "unannotated-image", bare[0], "", message, len(bare))
 
 
-def note_shared_files(part: Dataset, origin: Origin) -> None:
-    """Point out the images of one annotation file or folder that are one picture."""
-    files = part.images.file
-    if len(pc.unique(files)) == len(files):
+def note_shared_files(dataset: Dataset, file: object, origin: Origin) -> None:
+    """Point out the images of one split that are one picture. `file` is where they are described."""
+    files, format = dataset.images.file, dataset.sources[0].format
+    if format == "openimages" or len(pc.unique(files)) == len(files):  # its ids are distinct, and there are millions
         return
-    _, first, inverse = np.unique(files.dictionary_encode().indices.to_numpy(), return_index=True, return_inverse=True)
+    side = np.zeros(len(dataset), np.int64)
+    for index, rows in enumerate(reversed(list(dataset.splits.values())), 1):
+        side[rows] = index
+    keys = side * len(dataset) + files.dictionary_encode().indices.to_numpy()
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     first = first[inverse]
-    again = first != np.arange(len(part))
-    if part.sources[0].format not in ("coco", "lvis"):  # elsewhere, an image that is not found has only a stem
-        again[again] = [os.path.isfile(part.path(row)) for row in np.flatnonzero(again)]  # noqa: PTH113
+    again = first != np.arange(len(dataset))
+    if format not in ("coco", "lvis"):  # elsewhere, an image that is not found has only a stem
+        again[again] = [os.path.isfile(dataset.path(row)) for row in np.flatnonzero(again).tolist()]  # noqa: PTH113
     origin.problems.rows(
         "warning",
         "shared-file",
         again,
-        lambda row: (part.sources[0].name, f"image {part.images.id[row]}"),
+        lambda row: (file, f"image {dataset.images.id[row]}"),
         lambda row: (
-            f"It is the same file as image {part.images.id[first[row]]}, {files[row]}, and each lacks the other's "
+            f"It is the same file as image {dataset.images.id[first[row]]}, {files[row]}, and each lacks the other's "
             "boxes. Correct the name, or put all boxes into one."
         ),
     )

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -51,10 +52,11 @@ def with_strays_placed(dataset: Dataset, origin: Origin) -> Dataset:
 
 def note_strays(dataset: Dataset, file: object, problems: Problems) -> None:
     """Point out the images that no command uses by default."""
-    if len(strays := _strays(dataset)):
+    splits = list(filter(_has_role, dataset.splits)) or list(dataset.splits)
+    if len(strays := _outside(dataset, splits)):
         message = (
-            f"It is in none of the splits {listing(filter(_has_role, dataset.splits))}, so it is neither trained on "
-            "nor scored. To use it, add it to one of them."
+            f"It is in none of the splits {listing(splits)}, so it is neither trained on nor scored. To use it, add it "
+            "to one of them."
         )
         problems.add("warning", "no-split", file, f"image {dataset.images.file[strays[0]]}", message, len(strays))
 
@@ -74,8 +76,12 @@ def _has_role(split: str) -> bool:
 
 def _strays(dataset: Dataset) -> np.ndarray:
     """Return the images outside the training and held-out splits; none if there are no such splits."""
+    return _outside(dataset, filter(_has_role, dataset.splits))
+
+
+def _outside(dataset: Dataset, splits: Iterable[str]) -> np.ndarray:
     placed = np.zeros(len(dataset), bool)
-    for split in filter(_has_role, dataset.splits):
+    for split in splits:
         placed[dataset.splits[split]] = True
     return np.flatnonzero(~placed & placed.any())
 

@@ -4,6 +4,7 @@ import json
 import mmap
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
@@ -37,7 +38,7 @@ def find(origin: Origin) -> list[Path]:
     """Return the JSON files that hold boxes. One that the user named is taken at its word, unless it is a list."""
     if origin.path != origin.root:
         return [file for file in origin.files(".json") if not head(file).lstrip().startswith("[")]
-    sound = _with_boxes(origin)
+    sound = [file for file in _candidates(origin) if _mentions(file, b'"images"', b'"annotations"')]
     # A damaged file is returned too, so that it is refused: skipping it would lose a split.
     return origin.nearest(sorted([*sound, *damaged_files(origin)])) if sound else []
 
@@ -45,10 +46,6 @@ def find(origin: Origin) -> list[Path]:
 def _candidates(origin: Origin) -> list[Path]:
     files = [file for file in origin.files(".json") if not head(file).lstrip().startswith("[")]
     return [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
-
-
-def _with_boxes(origin: Origin) -> list[Path]:
-    return [file for file in _candidates(origin) if _mentions(file, b'"images"', b'"annotations"')]
 
 
 def damaged_files(origin: Origin) -> list[Path]:
@@ -85,19 +82,21 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
     """Read each file as one part, with its own class list."""
     from sparsebox.data.formats.coco.schema import decode
 
-    if origin.path == origin.root:
-        origin.note_unread(file for file in _with_boxes(origin) if file not in files)
-        for file in _candidates(origin):
-            if _mentions(file, b'"images"', b'"categories"') and not _mentions(file, b'"annotations"'):
-                message = "It lists images but has no `annotations`, so it was not read. To read it, give this path."
-                if file not in files:
-                    origin.problems.add("warning", "other-file", file, "", message)
+    for file in sorted({*_candidates(origin)} - {*files}):
+        if _mentions(file, b'"images"', b'"annotations"'):
+            origin.note_unread([file])
+        elif _mentions(file, b'"images"', b'"categories"'):
+            message = "It lists images but has no `annotations`, so it was not read. To read it, give this path."
+            origin.problems.add("warning", "other-file", file, "", message)
     parts = []
     for file in files:
         named = re.fullmatch(r"(?:instances|lvis)_(.+)", file.stem)
         split = origin.assign_split(file) or (split_name(named[1]) if named and len(files) > 1 else None)
         with origin.problems.reading(file):
             parts.append(_part(decode(file), file, split, origin))
+    if not all(part.splits for part in parts) and not origin.suggested:
+        # `instances_day.json` beside `night.json` is one file of two, and not the only split.
+        return [replace(part, splits={}) for part in parts]
     return parts
 
 
@@ -133,11 +132,11 @@ def _part(content: "File", file: Path, split: str | None, origin: Origin) -> Dat
 
 def _true_categories(content: "File") -> list["Category"]:
     """Leave out what tools list without its being a class: Roboflow's name of the project, and the background."""
-    parents = {str(own.supercategory) for own in content.categories if str(own.supercategory).lower() != "none"}
+    parents = {str(own.supercategory) for own in content.categories if str(own.id) != "0"}
     suspects = {
         str(own.id)
         for own in content.categories
-        if (str(own.supercategory).lower() == "none" and own.supercategory and str(own.name) in parents)
+        if (str(own.name) in parents - {"none"} and (own.supercategory == "none" or str(own.id) == "0"))
         or (str(own.id) == "0" and str(own.name).strip("_").lower() == "background")
     }
     if suspects:

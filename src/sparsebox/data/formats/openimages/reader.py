@@ -52,7 +52,7 @@ def _lists_ids(file: Path, columns: set[str]) -> bool:
 def _is_damaged(file: Path, columns: set[str]) -> bool:
     """Return whether a file that is named like a table of boxes or labels lacks the columns of one."""
     name = file.name.lower()
-    if "score" in columns or "class" in name or "machine" in name:
+    if columns & {"score", "predictionstring"} or "class" in name or "machine" in name:
         return False
     if "imagelabels" in name:
         return not _holds_verified_labels(file, columns)

@@ -157,7 +157,11 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
 
     wholes = {name for name, part in zip(names, is_part, strict=True) if not part}
     parts = set(names) - wholes
-    classes = Classes.named(dict.fromkeys(filter(None, [*_declared(origin), *sorted(wholes), *sorted(parts)])))
+    # Lists that were made for networks begin with `__background__`, which is no class.
+    declared = [
+        name for name in _declared(origin) if name in wholes or not re.fullmatch(r"_+(background|ignore)_+", name)
+    ]
+    classes = Classes.named(dict.fromkeys(filter(None, [*declared, *sorted(wholes), *sorted(parts)])))
     label = np.array([classes.positions.get(name, -1) for name in names], np.int32)
     problems.rows("error", "no-class", label < 0, where, lambda _: "It has no <name>. Give it one.")
     meanings = {flag: _FLAGS.get(flag.strip().lower(), -1) for flag in set(flags)}

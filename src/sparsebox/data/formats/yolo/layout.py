@@ -1,34 +1,31 @@
-"""Where a YOLO dataset keeps its images, labels and class names: by its YAML, its `obj.data`, or its folders alone."""
+"""Which images a YOLO dataset has, with their label files and splits: by its YAML, its lists or its folders."""
 
 import os
-import re
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path
 
-from sparsebox.data.dataset import is_held_out, split_name
-from sparsebox.data.formats.yolo.shapes import Task
+from sparsebox.data.dataset import is_held_out
+from sparsebox.data.formats.yolo.config import Config
+from sparsebox.data.formats.yolo.paths import (
+    files_in,
+    labels_twin,
+    resolve,
+    with_labels,
+)
 from sparsebox.data.images import SUFFIXES
 from sparsebox.data.problems import Problems
 from sparsebox.data.reading.layout import (
     DETECTIONS_NOTE,
-    child,
     folded,
-    head,
-    is_output,
     moved,
-    shallowest,
     split_in,
     stem_of,
     walk,
 )
 from sparsebox.data.reading.origin import Origin
 from sparsebox.data.reading.rows import read_lines
-from sparsebox.data.reading.text_files import NAMES_FILE, holds_rows, is_list, label_files
-from sparsebox.errors import InputError, listing
-from sparsebox.files import read_text, read_yaml
-
-_IMAGES = ("images", "jpegimages")
+from sparsebox.data.reading.text_files import holds_rows, is_list, label_files
+from sparsebox.errors import listing
 
 
 @dataclass
@@ -39,169 +36,6 @@ class Entry:
     found: bool
     labels: Path | None
     splits: set[str] = field(default_factory=set)
-
-
-@dataclass(frozen=True)
-class Config:
-    """A YAML or `obj.data` file, with its keys in lower case."""
-
-    path: Path
-    settings: dict[str, object]
-
-    @classmethod
-    def read(cls, path: Path) -> "Config":
-        """Read the file. Nothing in it is run."""
-        if path.suffix.lower() == ".data":
-            settings = dict(re.findall(r"^ *(\w+) *= *(.*)$", read_text(path), re.MULTILINE))
-        elif not isinstance(settings := read_yaml(path), dict):
-            raise InputError(f"{path} is no YOLO dataset file: it needs `names`, and the images of `train` and `val`.")
-        return cls(path, {key.lower(): value for key, value in settings.items()})
-
-    def paths(self, key: str) -> list[str]:
-        """Return the paths under a key."""
-        value = self.settings.get(key, [])
-        paths: list[Any] = value if isinstance(value, list) else [value]
-        if not all(isinstance(path, str) for path in paths):
-            raise InputError(f"{self.path}: `{key}` must be a path or a list of paths.")
-        return [path for path in paths if path.strip() not in ("", "null", "~")]
-
-    def task(self) -> Task | None:
-        """Return what the file says that long rows hold: a box and key points, or a polygon."""
-        task = self.settings.get("task")
-        if "kpt_shape" in self.settings or task == "pose":
-            return "pose"
-        return "segment" if task in ("segment", "obb") else None
-
-    def places(self) -> list[tuple[str, str, Path | None]]:
-        """Return each path of each split: the split, the path as written, and where it is found.
-
-        A copied dataset still names the original's folder, so the files beside this one come first.
-        """
-        base, top = self.path.parent, [*self.paths("path"), "."][0]
-        named = [(split_name(key), written) for key in self.splits() for written in self.paths(key)]
-        literal = [_as_written(written, _as_written(top, base)) for _, written in named]
-        rooted = top != "." or all(_as_written(written, Path()).is_absolute() for _, written in named)
-        found: list[Path | None]
-        if rooted and (local := moved(literal, base, _has_labels)):
-            found = [_resolve(path.relative_to(base).as_posix(), base) for path in local]
-        else:
-            home = _resolve(top, base)
-            found = [(home and _resolve(written, home)) or _resolve(written, base) for _, written in named]
-        return [(split, written, path) for (split, written), path in zip(named, found, strict=True)]
-
-    def splits(self) -> list[str]:
-        """Return the keys that are splits: the usual names, and any other that leads into `images/`.
-
-        A key that `convert` listed in `stand_ins` is none, as long as it repeats another.
-        """
-        keys = [
-            key
-            for key, value in self.settings.items()
-            if split_in(key) == split_name(key) or (key not in ("path", "names") and _is_image_path(value))
-        ]
-        stand_ins = self.paths("stand_ins")
-        real = [self.settings[key] for key in keys if key not in stand_ins]
-        return [key for key in keys if key not in stand_ins or self.settings[key] not in real]
-
-
-def _is_image_path(value: object) -> bool:
-    first = value[0] if value and isinstance(value, list) else value
-    return isinstance(first, str) and first.startswith("images/")
-
-
-def find_config(origin: Origin) -> Path | None:
-    """Return the YAML or `obj.data` file that describes the dataset."""
-    files = origin.files(".yaml", ".yml", ".data")
-    if origin.path == origin.root:
-        files = shallowest(file for file in files if _is_config(file))
-    files = [file for file in files if file.stem.lower() in ("data", "dataset")] or files
-    if len(files) > 1:
-        raise InputError(f"{origin.path} holds several YOLO datasets. Give one of these files: {listing(files)}.")
-    return files[0] if files else None
-
-
-def _is_config(file: Path) -> bool:
-    return bool(re.search(r"""(^|[{,])\s*["']?(names|train)["']?\s*[:=]""", head(file, 1 << 20), re.I | re.M))
-
-
-def names_file(folder: Path, origin: Origin, config: Config | None) -> Path | None:
-    """Return the class list that applies to a folder of labels."""
-    if origin.names:
-        return origin.names
-    if config and (named := config.settings.get("names")):
-        if not isinstance(named, str):
-            return config.path
-        base = config.path.parent
-        if found := next(iter(moved([_as_written(named, base)], base, os.path.isfile) or ()), _resolve(named, base)):
-            return found
-    # The user may have pointed at one split, or at its labels, so the list may lie above what was given.
-    inner = [
-        at
-        for at in (origin.root, *origin.root.parents[:1])
-        if split_in(at.name) or at.name.lower() in ("labels", *_IMAGES)
-    ]
-    top = inner[-1].parent if inner[:1] == [origin.root] else origin.root
-    for at in (at for at in (folder, *folder.parents) if at == folder or at.is_relative_to(top)):
-        for name in origin.tree.get(at) or sorted(os.listdir(at)):  # noqa: PTH208
-            if (NAMES_FILE.fullmatch(name) and not holds_rows([at / name], True)) or (
-                name.lower() == "data.yaml" and not config
-            ):
-                return at / name
-    return config.path if config and "nc" in config.settings else None
-
-
-def _as_written(written: str, base: Path) -> Path:
-    home = os.path.expanduser(written.strip().replace("\\", "/"))  # noqa: PTH111 (which never raises)
-    return Path(os.path.normpath(base / home))
-
-
-def _has_labels(path: Path) -> bool:
-    """Return whether a path is a list of images, or a folder whose images have label files."""
-    if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
-        return is_list(path)
-    folders = (at for at in (labels_twin(path), path) if at and not is_output(at, _listed(at)))
-    return any(holds_rows(label_files(*listed).values(), False) for at in folders for listed in walk(at).items())
-
-
-def _resolve(written: str, base: Path) -> Path | None:
-    """Find a path that may come from another computer, by dropping its first folders until the rest exists.
-
-    The last folder that names a split is never dropped, or every split could end in the same place.
-    Where there are labels but no images, the path of the labels counts.
-    """
-    path = PurePosixPath(written.strip().replace("\\", "/"))
-    parts = path.parts[path.is_absolute() :]
-    last = max((at for at, part in enumerate(parts) if split_in(part) == split_name(part)), default=len(parts) - 1)
-    as_written = _as_written(written, base)
-    # Roboflow writes ../train/images for a folder beside the YAML, so what lies inside the dataset comes first.
-    if ".." not in parts and os.path.exists(as_written):  # noqa: PTH110
-        return as_written
-    for start in range(parts.count(".."), last + 1):
-        for tail in (parts[start:], _with_labels(parts[start:])):
-            if tail and (found := _descend(base, tail)):
-                return found
-        if start == parts.count("..") and os.path.exists(as_written):  # noqa: PTH110
-            return as_written
-    return None
-
-
-def _with_labels(parts: tuple[str, ...]) -> tuple[str, ...] | None:
-    """Return a path with its last `images` made `labels`."""
-    at = max((at for at, part in enumerate(parts) if part.lower() in _IMAGES), default=None)
-    return None if at is None else (*parts[:at], "labels", *parts[at + 1 :])
-
-
-def labels_twin(folder: Path) -> Path | None:
-    """Return the existing folder of labels that belongs to a folder of images."""
-    parts = _with_labels(folder.parts)
-    return _descend(Path(parts[0]), parts[1:]) if parts else None
-
-
-def _descend(base: Path, parts: tuple[str, ...]) -> Path | None:
-    found: Path | None = base
-    for part in parts:
-        found = found and child(found, part)
-    return found
 
 
 class Scan:
@@ -217,7 +51,7 @@ class Scan:
         """Return every image once, with its splits."""
         config = config or Config(self.origin.root / "data.yaml", {})
         lost: dict[str, list[str]] = {}
-        for split, written, path in config.places():
+        for split, written, path in config.places(self.origin.root):
             if path:
                 self._add(path, split)
             else:
@@ -281,8 +115,8 @@ class Scan:
             folders.setdefault(written, []).append(name)
         lacking, copied = [], self._copied(folders, path)
         for written, names in folders.items():
-            folder = copied.get(written) or _resolve(written or ".", path.parent) or _resolve(written, self.origin.root)
-            present = [name for name in _listed(folder) if name.lower().endswith(SUFFIXES)]
+            folder = copied.get(written) or resolve(written or ".", path.parent) or resolve(written, self.origin.root)
+            present = [name for name in files_in(folder) if name.lower().endswith(SUFFIXES)]
             images = _images_named(names, present)
             spellings = [*present, *(name for name, image in zip(names, images, strict=True) if not image)]
             labels = _paired(spellings, self._labels_for(folder) if folder else {})
@@ -312,7 +146,7 @@ class Scan:
         for folder in filter(images.__getitem__, tree):
             labels = self._labels_for(folder)
             own = _paired(images[folder], labels)
-            expected = listed or bool(_with_labels(folder.relative_to(self.origin.root).parts))
+            expected = listed or bool(with_labels(folder.relative_to(self.origin.root).parts))
             expected = expected or self.origin.split_of(folder) in ("train", "val")
             if not (expected or own):
                 continue  # pictures that are no part of the dataset
@@ -337,9 +171,10 @@ class Scan:
         """Return the label files of a folder of images: from its `labels` twin, or else from beside the images."""
         if folder not in self._labels:
             twin = labels_twin(folder)
-            if twin and twin != self.origin.root and DETECTIONS_NOTE in _listed(twin):
+            below = [at for at in (twin, *twin.parents) if not self.origin.root.is_relative_to(at)] if twin else []
+            if any(os.path.exists(at / DETECTIONS_NOTE) for at in below):  # noqa: PTH110
                 twin = None
-            found = (label_files(at, _listed(at)) for at in (twin, folder) if at)
+            found = (label_files(at, files_in(at)) for at in (twin, folder) if at)
             self._labels[folder] = next(filter(None, found), {})
         return self._labels[folder]
 
@@ -352,7 +187,7 @@ class Scan:
             own = [entry for entry in entries if split in entry.splits or not split]
             if own and not any(entry.labels for entry in own):
                 folder = own[0].image.parent
-                wanted = Path(*_with_labels(folder.parts) or folder.parts)
+                wanted = Path(*with_labels(folder.parts) or folder.parts)
                 message = (
                     f"None of these {len(own):,} images has a label file in {wanted}. Correct the path or leave the "
                     "split out. If they really show no objects, add an empty label file."
@@ -380,7 +215,3 @@ def _images_named(names: list[str], present: list[str]) -> list[str | None]:
             index = {key(name): name for name in present}
             found = [image or index.get(key(name)) for name, image in zip(names, found, strict=True)]
     return found
-
-
-def _listed(folder: Path | None) -> list[str]:
-    return walk(folder, lambda _: False).get(folder, []) if folder else []

@@ -6,7 +6,9 @@ import numpy as np
 
 from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset
-from sparsebox.data.formats.yolo.layout import Config, Entry, Scan, find_config, labels_twin, names_file
+from sparsebox.data.formats.yolo.config import Config, find_config, names_file
+from sparsebox.data.formats.yolo.layout import Entry, Scan
+from sparsebox.data.formats.yolo.paths import labels_twin
 from sparsebox.data.formats.yolo.shapes import Task, score_comes_first, task_of
 from sparsebox.data.problems import Problems
 from sparsebox.data.reading.checks import check_boxes
@@ -115,7 +117,11 @@ def _boxes(rows: Rows, classes: Classes | None, task: Task | None, problems: Pro
     padded = np.append(values, np.zeros(5))
     number, five = values[rows.start], padded[rows.start[:, None] + np.arange(1, 6)]
     given, sixth, scored = five[:, :4], five[:, 4], count == 6
-    refuse("bad-row", scored & ~((sixth >= 0) & (sixth <= 1)), "has a sixth column that is no score. Remove it.")
+    refuse(
+        "bad-row",
+        scored & ~((sixth >= 0) & (sixth <= 1)),
+        "has a sixth column that is no score from 0 to 1. If it is a track id, remove it.",
+    )
     if score_comes_first(five[scored & sound]):
         refuse("bad-row", scored, "seems to have its score before the box. Remove the second column.")
     message = "The sixth column was taken for a model's score. Every box counts as a label, whatever its score."

@@ -20,7 +20,9 @@ def task_of(rows: Rows, values: np.ndarray, problems: Problems) -> Task:
         return "segment"
     table = values[rows.start[long, None] + np.arange(1, rows.count[long[0]])]
     centre, size, rest = table[:, :2], table[:, 2:4], table[:, 4:]
-    if _are_turned_boxes(table) or _overhanging(table).mean() > 1 - _MOST:
+    flagged = rest.shape[1] % 3 == 0 and np.isin(rest[:, 2::3], (0, 1, 2)).all()  # each point with its visibility
+    visible = flagged and (rest[:, 2::3] == 2).any()
+    if not visible and (_are_turned_boxes(table) or _overhanging(table).mean() > 1 - _MOST):
         return "segment"
 
     def inside(points: np.ndarray) -> np.ndarray:
@@ -30,8 +32,10 @@ def task_of(rows: Rows, values: np.ndarray, problems: Problems) -> Task:
         problems.add(severity, "key-points", *rows.where(long[0]), f"{rows.text(long[0])} {message}", len(long))
 
     pose, polygon = "add `kpt_shape` to data.yaml", "add `task: segment` to data.yaml"
-    certain = rest.shape[1] % 3 == 0 and np.isin(rest[:, 2::3], (0, 1, 2)).all()
-    if not certain:
+    if rest.shape[1] == 2 and (rest[:, 1] >= 1).all() and not (rest[:, 1] % 1).any():
+        note("error", "seems to end in a score and a track id. Remove the last column.")
+        return "pose"
+    if not flagged:
         if rest.shape[1] % 2:
             return "segment"
         points = rest.reshape(len(rest), -1, 2)
