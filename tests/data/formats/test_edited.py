@@ -124,10 +124,10 @@ def test_a_renamed_class_keeps_its_states(tmp_path, format, patterns):
     assert problems_of(out)["repair renamed-class"] == 1
 
 
-@pytest.mark.parametrize("names", ["[wheel, car]", "[tyre, rim, auto]"])
+@pytest.mark.parametrize("names", ["[wheel, car]", "[tyre, rim, auto]", "[vehicle, car]"])
 def test_classes_that_cannot_be_followed_are_refused(tmp_path, names):
     out = write(converted(tmp_path, "yolo"), {"data.yaml": f"train: images\nnames: {names}"})
-    with pytest.raises(InputError, match=r"states\.parquet holds the label states of car, wheel.*merge --rename"):
+    with pytest.raises(InputError, match=r"states\.parquet holds the label states of .*wheel.*merge --rename"):
         load(out)
 
 

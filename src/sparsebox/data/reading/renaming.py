@@ -33,12 +33,12 @@ def follow_classes(
     if not len(new) or not len(gone):
         return index
     old_names, new_names = listing(recorded[k] for k in gone), listing(classes.names[k] for k in new)
-    in_place = format != "openimages" and np.array_equal(gone, new) and not shifted.any()
-    if in_place or len(gone) == len(new) == 1:
+    ordered, single = format != "openimages", len(gone) == len(new) == 1
+    if (not shifted.any() and (single or np.array_equal(gone, new))) if ordered else single:
         index[gone] = new
         message = f"The label states of {old_names} now hold for {new_names}, as these took their place."
         problems.add("repair", "renamed-class", path, "", message)
-    elif format != "openimages":  # which takes no class for absent without a label
+    elif ordered:  # Open Images takes no class for absent without a label
         raise InputError(
             f"{path} holds the label states of {old_names}, but the data now has {new_names} instead. {remedy}"
         )
