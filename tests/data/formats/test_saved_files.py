@@ -58,7 +58,7 @@ def test_open_images_side_files_may_have_more_columns(tmp_path):
     [
         ({"train.json": coco({1: "cat"}, 1), "val.json": ""}, "warning empty-file"),
         ({"Annotations/a.xml": voc(voc_box()), "ImageSets/Main/val.txt": "\n"}, "warning empty-file"),
-        ({"train.csv": BOXES, "val.csv": BOXES.replace("XMax", "Right")}, "warning other-file"),
+        ({"train.csv": BOXES, "val.csv": BOXES.replace("XMax", "Right")}, "error unreadable-file"),
         (
             {"train.json": coco({1: "cat"}, 1), "val.json": '// ours\n{"images": [], "annotations": []}'},
             "error unreadable-file",

@@ -176,7 +176,7 @@ def test_repairs_are_counted_and_shown(tmp_path, caplog):
     ("row", "message"),
     [
         ("0 320 240 50 50", "probably in pixels"),
-        ("0 0.5 0.5 0.5 0.5 7", "sixth column that is no score"),
+        ("0 0.5 0.5 0.5 0.5 7", "last column that is no score"),
         ("0 0.9 0.5 0.5 0.4 0.4", "score before the box"),
         ("0 0.5 0.5 0.5", "neither"),
         ("0 0.5 0.5 -0.5 0.5", "outside 0 to 1"),
@@ -224,7 +224,9 @@ def test_numbers_stand_in_for_missing_names(tmp_path):
     [
         ("0 0.5 0.5 0.5 0.5 0.4 0.4 2 0.9 0.9 1", "box and key points"),
         ("0 0.5 0.5 0.5 0.5 0.4 0.4 2 0 0 0 0.6 0.6 1", "box and key points"),
+        ("0 0.5 0.5 0.5 0.5 0.4 0.4 0.9 0.6 0.6 0.8", "box and key points"),
         ("0 0.5 0.5 0.5 0.5 0.9", "model's score"),
+        ("0 0.25 0.25 0.75 0.25 0.75 0.75 0.9", "model's score"),
     ],
 )
 def test_further_columns_are_skipped_and_that_is_said(tmp_path, caplog, rows, outcome):
@@ -240,6 +242,11 @@ def test_key_points_without_flags_are_told_from_polygons_or_refused(tmp_path):
         load(one_image(tmp_path, both))
     assert boxes_of(load(one_image(tmp_path, both, "kpt_shape: [4, 2]"))) == [("a", "cat", *CORNERS)]
     assert boxes_of(load(one_image(tmp_path, both, "task: segment"))) == [("a", "cat", 36, 18, 44, 22)]
+
+
+def test_each_class_may_have_its_own_number_of_key_points(tmp_path):
+    one_image(tmp_path, "0 .5 .5 .2 .2 .45 .45 .55 .55\n1 .5 .5 .2 .2 .5 .5 .45 .55 .55 .45")
+    assert boxes_of(load(tmp_path)) == [("a", name, 32, 16, 48, 24) for name in ("cat", "dog")]
 
 
 def test_a_track_id_is_no_corner_of_a_triangle(tmp_path):

@@ -56,7 +56,13 @@ def _is_damaged(file: Path, columns: set[str]) -> bool:
         return False
     if "imagelabels" in name:
         return not _holds_verified_labels(file, columns)
-    return not _holds_boxes(columns) and ("annotations-bbox" in name or bool(split_in(name) and "bbox" in name))
+    if _holds_boxes(columns):
+        return False
+    # It is empty, or ends inside its header.
+    cut = (
+        "\n" not in (start := head(file)) and "imageid".startswith(start[:7].lower()) and not _lists_ids(file, columns)
+    )
+    return "annotations-bbox" in name or bool(split_in(name) and ("bbox" in name or cut or lacking_columns(file)))
 
 
 def lacking_columns(file: Path) -> list[str]:
@@ -148,10 +154,12 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
     verified = [file for file, names in headers.items() if _holds_verified_labels(file, names)]
 
     for file, names in headers.items():
+        lacking = lacking_columns(file)
         if _is_damaged(file, names):
-            message = "Its name says that it holds annotations, but its header does not. Export it again, or remove it."
+            fault = f"has no column {listing(lacking)}" if lacking else "lacks their header"
+            message = f"Its name says that it holds annotations, but it {fault}. Correct it, or remove it."
             problems.add("error", "unreadable-file", file, "", message)
-        elif lacking := lacking_columns(file):
+        elif lacking:
             problems.add("warning", "other-file", file, "", f"It has no column {listing(lacking)}, so it was not read.")
 
     tables, labels = {}, {}

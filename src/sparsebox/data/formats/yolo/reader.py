@@ -111,24 +111,26 @@ def _boxes(rows: Rows, classes: Classes | None, task: Task | None, problems: Pro
 
     count, values = rows.count, numbers(rows.fields)
     pose = (task or task_of(rows, values, problems)) == "pose"
-    polygon = (count > 6) & (count % 2 == 1) & (not pose)
+    long = (count > 6) & (not pose)
+    # A polygon has pairs of numbers. One more is a score if every polygon has it, and otherwise a slip.
+    polygon = long & ((count % 2 == 1) | (count[long] % 2 == 0).all())
     shaped = polygon | (count == 5) | (count == 6) | (pose & (count > 6))
     refuse("bad-row", ~shaped, "is neither `class cx cy w h` nor a polygon.")
     padded = np.append(values, np.zeros(5))
     number, five = values[rows.start], padded[rows.start[:, None] + np.arange(1, 6)]
-    given, sixth, scored = five[:, :4], five[:, 4], count == 6
+    given, last, scored = five[:, :4], values[rows.start + count - 1], (count == 6) | (polygon & (count % 2 == 0))
     refuse(
         "bad-row",
-        scored & ~((sixth >= 0) & (sixth <= 1)),
-        "has a sixth column that is no score from 0 to 1. If it is a track id, remove it.",
+        scored & ~((last >= 0) & (last <= 1)),
+        "has a last column that is no score from 0 to 1. If it is a track id, remove it.",
     )
-    if score_comes_first(five[scored & sound]):
-        refuse("bad-row", scored, "seems to have its score before the box. Remove the second column.")
-    message = "The sixth column was taken for a model's score. Every box counts as a label, whatever its score."
+    if score_comes_first(five[(count == 6) & sound]):
+        refuse("bad-row", count == 6, "seems to have its score before the box. Remove the second column.")
+    message = "The last column was taken for a model's score. Every box counts as a label, whatever its score."
     problems.rows("warning", "scored-label", scored & sound, rows.where, lambda _: message)
     xyxy = np.hstack([given[:, :2] - given[:, 2:] / 2, given[:, :2] + given[:, 2:] / 2])
     if polygon.any():
-        xyxy[polygon] = given[polygon] = _extents(values, rows.start[polygon] + 1, count[polygon] // 2)
+        xyxy[polygon] = given[polygon] = _extents(values, rows.start[polygon] + 1, (count[polygon] - 1) // 2)
     refuse("bad-number", np.isnan(given).any(1) | np.isnan(number), "holds something that is no number. Correct it.")
     refuse("pixel-box", (given > 2).any(1), "is probably in pixels. Use fractions of the image, or give --box-format.")
     refuse(
