@@ -88,8 +88,8 @@ def _overlays(first: Keypoints, second: Keypoints) -> bool:
     if affine is None or inliers.sum() < _MIN_MATCHES:
         return False
     size = first.grey.shape[::-1]
-    inside = cv2.warpAffine(np.ones_like(second.grey), affine, size)
-    inside = cv2.erode(inside, np.ones((9, 9), np.uint8), borderValue=0) > 0
+    covered = cv2.warpAffine(np.ones_like(second.grey), affine, size)
+    inside = cv2.erode(covered, np.ones((9, 9), np.uint8), borderValue=0) > 0
     if inside.mean() < _MIN_OVERLAP:
         return False
     laid = cv2.warpAffine(second.grey, affine, size, borderMode=cv2.BORDER_REPLICATE)
