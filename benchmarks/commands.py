@@ -21,9 +21,9 @@ from pathlib import Path
 
 import sparsebox as sb
 from sparsebox.console import quiet
-from sparsebox.data.catalogue import CATALOGUE
-from sparsebox.walkthrough.run import SETTINGS
-from sparsebox.walkthrough.scenes import generate
+from sparsebox.experiments.demo import SETTINGS
+from sparsebox.experiments.scenes import generate
+from sparsebox.tools.fetching.catalogue import CATALOGUE
 
 RECIPE = SETTINGS | {"steps": 20, "validations": 1}
 

@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
-from sparsebox.data.copies import groups_of, picture_numbers
+from sparsebox.tools.copies.find import groups_of, picture_numbers
 
 
 def scaled(image, factor, resample=Image.Resampling.BICUBIC):

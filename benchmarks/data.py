@@ -16,8 +16,8 @@ import generated
 import pyarrow.csv
 from harness import best_times, report, row
 
-from sparsebox.data.inspect import inspect
-from sparsebox.data.load import load
+from sparsebox.formats.load import load
+from sparsebox.tools.inspect import inspect
 
 IMAGES = {"open_images": 1_700_000, "coco": 50_000, "voc": 20_000, "yolo": 20_000, "crowded": 20_000}
 

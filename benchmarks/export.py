@@ -19,7 +19,7 @@ import sparsebox
 from sparsebox.console import quiet
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.data.images import read_image
-from sparsebox.inference.graph.check import differences
+from sparsebox.inference.onnx.check import differences
 from sparsebox.ops.memory import reused_memory
 
 SIZES = [(48, 36), (333, 500), (2000, 120), (90, 1500), (1920, 1080), (3000, 4000)]  # width, height

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 import sparsebox
-from sparsebox.data.convert import save
 from sparsebox.data.relabel import only
 from sparsebox.evaluation.found import aligned
-from sparsebox.walkthrough.scenes import generate
+from sparsebox.experiments.scenes import generate
+from sparsebox.formats.convert import save
 
 CONFIDENT = 0.5
 

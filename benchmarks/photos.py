@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from sparsebox.walkthrough.scenes import generate
+from sparsebox.experiments.scenes import generate
 
 SIZES = np.array([(480, 640), (427, 640), (640, 480), (375, 500), (640, 427), (612, 612)])  # COCO's commonest
 

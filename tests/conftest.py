@@ -45,7 +45,7 @@ def cli(capsys, caplog):
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     """A few generated scenes with their image files, fully labelled, in three splits."""
-    from sparsebox.walkthrough.scenes import generate
+    from sparsebox.experiments.scenes import generate
 
     return generate(tmp_path_factory.mktemp("scenes") / "images", {"train": 11, "val": 3, "test": 4})
 

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 import sparsebox
-from sparsebox.data.convert import save
-from sparsebox.data.formats import writable
+from sparsebox.formats.convert import save
+from sparsebox.formats.datasets import writable
 from tests.toy import TINY
 
 PIXELS = np.zeros((8, 8, 3), np.uint8)

@@ -2,18 +2,18 @@ from pathlib import Path
 
 from PIL import Image
 
-from sparsebox.walkthrough import run
+from sparsebox.experiments import demo
 
 
 def test_the_demo_learns_parts_only_with_part_aware_sampling(tmp_path, monkeypatch, cli):
     """The whole path on less data: the one test in which a detector really learns."""
-    monkeypatch.setattr(run, "COUNTS", {"train": 200, "test": 20})
-    monkeypatch.setitem(run.SETTINGS, "steps", 250)
+    monkeypatch.setattr(demo, "COUNTS", {"train": 200, "test": 20})
+    monkeypatch.setitem(demo.SETTINGS, "steps", 250)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "sparsebox-demo").mkdir()
     result = cli("demo")
     rows = {words[0]: words[1:] for words in map(str.split, result.out.splitlines()) if words}
-    baseline, part_aware = ([float(figure) for figure in rows[method]] for method in run.METHODS)
+    baseline, part_aware = ([float(figure) for figure in rows[method]] for method in demo.METHODS)
     assert result.code == 0 and baseline[0] > 60 and part_aware[0] > 60
     assert part_aware[2] > baseline[2] + 30
     with Image.open(tmp_path / "sparsebox-demo-2" / "comparison-4.png") as picture:

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from sparsebox import InputError
-from sparsebox.data.convert import save
-from sparsebox.data.formats import writable
 from sparsebox.files import atomic, new_file, new_folder, read_text, read_yaml
+from sparsebox.formats.convert import save
+from sparsebox.formats.datasets import writable
 
 
 def written(tmp_path, content):

@@ -1,33 +1,11 @@
-import ast
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import sparsebox
-from sparsebox.data.convert import save
+from sparsebox.formats.convert import save
 from tests.toy import TINY
-
-LAYERS = [
-    *(
-        "errors",
-        "arguments",
-        "console",
-        "files",
-        "run_files",
-        "typed",
-        "display",
-        "boxes",
-        "data",
-        "evaluation",
-        "reports",
-    ),
-    *("ops", "distributed", "sampling", "models", "inference", "training", "experiments", "review", "walkthrough"),
-    *("cli", "__main__"),
-]
-UPWARDS = {("display.py", "sparsebox.reports.notebook")}  # made only when a notebook asks an object for its HTML
-SOURCE = Path(sparsebox.__file__).parent
 
 
 def run_without(modules, code, folder):
@@ -35,15 +13,6 @@ def run_without(modules, code, folder):
     blocked = f"import sys; sys.modules.update(dict.fromkeys({modules!r}))\n"
     result = subprocess.run([sys.executable, "-c", blocked + code], cwd=folder, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-
-
-def test_imports_point_downwards():
-    for path in set(SOURCE.rglob("*.py")) - {SOURCE / "__init__.py"}:
-        own = LAYERS.index(path.relative_to(SOURCE).parts[0].removesuffix(".py"))
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("sparsebox."):
-                downwards = LAYERS.index(node.module.split(".")[1]) <= own
-                assert downwards or (path.name, node.module) in UPWARDS, f"{path} imports {node.module}"
 
 
 def test_every_command_has_a_function_of_its_name(cli):

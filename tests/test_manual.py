@@ -14,8 +14,8 @@ from PIL import Image
 import sparsebox
 from examples import voc_tutorial
 from sparsebox.data import Classes
-from sparsebox.data.convert import save
 from sparsebox.data.relabel import only
+from sparsebox.formats.convert import save
 from sparsebox.training.presets import PRESETS
 from sparsebox.training.settings import Settings
 from tests.test_docs import PAGES, blocks, text
@@ -75,7 +75,7 @@ def small(workspace, tmp_path, monkeypatch):
     def fetch(name, out=None, **_):
         return shutil.copytree("voc2012", out, symlinks=True) if out else Path("voc2012")
 
-    monkeypatch.setattr("sparsebox.data.fetch.fetch", fetch)
+    monkeypatch.setattr("sparsebox.tools.fetch.fetch", fetch)
 
 
 def command(line, cli, given):

@@ -4,7 +4,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from sparsebox.data.convert import save
+from sparsebox.formats.convert import save
 from tests.toy import TINY
 
 ROOT = Path(__file__).parents[1]

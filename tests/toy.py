@@ -1,6 +1,6 @@
 """A network and a dataset small enough to train in a test."""
 
-from sparsebox.walkthrough.run import SETTINGS
+from sparsebox.experiments.demo import SETTINGS
 
 TINY = SETTINGS | {
     "channels": 16,

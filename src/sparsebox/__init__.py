@@ -8,7 +8,11 @@ from importlib import import_module
 from types import FunctionType
 from typing import Any
 
+from sparsebox import display
+
 __version__ = "0.1.0"
+
+display.renderer = lambda result: import_module("sparsebox.reports.notebook").as_html(result)
 
 _HOMES = {
     "Dataset": "data",
@@ -18,30 +22,30 @@ _HOMES = {
     "State": "data",
     "TrainingError": "errors",
     "aiou": "boxes",
-    "apply": "review.decisions",
+    "apply": "labelling.decisions",
     "compare": "experiments.compare",
-    "convert": "data.convert",
-    "demo": "walkthrough.run",
+    "convert": "formats.convert",
+    "demo": "experiments.demo",
     "ensemble": "inference.ensemble",
     "evaluate": "evaluation",
     "export": "inference.export",
-    "fetch": "data.fetch",
+    "fetch": "tools.fetch",
     "figure": "experiments.figures",
-    "inspect": "data.inspect",
+    "inspect": "tools.inspect",
     "iou": "boxes",
-    "load": "data.load",
+    "load": "formats.load",
     "load_model": "inference.model",
-    "merge": "data.merge",
-    "missing": "review.missing",
-    "parts": "data.relations",
+    "merge": "tools.merge",
+    "missing": "labelling.missing",
+    "parts": "tools.parts",
     "predict": "inference.predict",
-    "read_detections": "data.detection_files",
+    "read_detections": "formats.detection_files",
     "report": "reports.report",
     "show": "reports.show",
-    "sparsify": "data.sparsify",
-    "split": "data.split",
+    "sparsify": "tools.sparsify",
+    "split": "tools.split",
     "train": "training.train",
-    "write_detections": "data.detection_files",
+    "write_detections": "formats.detection_files",
 }
 __all__ = list(_HOMES)
 

@@ -1,14 +1,13 @@
 """How results show themselves in a notebook."""
 
+from collections.abc import Callable
+
+# Turns a result into HTML. The package sets it, so that the types need not know the code that draws them.
+renderer: Callable[[object], str] = repr
+
 
 class Displayed:
-    """A result that `reports.notebook` can draw.
-
-    This is the one import that points upwards: a notebook asks the object itself for its HTML, and the drawing does
-    not belong beside the data. It happens only when a notebook asks.
-    """
+    """A result that a notebook can draw."""
 
     def _repr_html_(self) -> str:
-        from sparsebox.reports.notebook import as_html
-
-        return as_html(self)
+        return renderer(self)

@@ -17,7 +17,7 @@ import yaml
 from safetensors.torch import load_file, save_file
 
 from sparsebox import InputError, predict, read_detections, sparsify, train
-from sparsebox.data.convert import save
+from sparsebox.formats.convert import save
 from sparsebox.training.learner import build_detector
 from sparsebox.training.settings import resolve
 from tests.toy import TINY

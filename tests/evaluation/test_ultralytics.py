@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sparsebox import InputError, convert, ensemble, evaluate, read_detections
-from tests.data.formats.samples import IMAGE, write
+from tests.formats.samples import IMAGE, write
 
 STEMS = ["0007", "12", "street"]  # image i has one object, of class i
 

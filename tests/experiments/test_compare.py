@@ -9,10 +9,10 @@ from safetensors.torch import load_file
 
 from sparsebox import InputError, TrainingError, compare, evaluate, report, sparsify
 from sparsebox.data import Classes
-from sparsebox.data.convert import save
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.found import named
 from sparsebox.experiments import results as scoring
+from sparsebox.formats.convert import save
 from sparsebox.reports.experiment_tables import markdown
 from sparsebox.training.learner import Learner
 from tests.toy import TINY

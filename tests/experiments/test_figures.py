@@ -3,10 +3,10 @@ import pytest
 from PIL import Image
 
 from sparsebox import InputError, aiou, figure, predict, sparsify, write_detections
-from sparsebox.data.convert import save
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.found import named
 from sparsebox.experiments import figures, ignored
+from sparsebox.formats.convert import save
 from sparsebox.reports import plots
 
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pytest
 
 from sparsebox import Detections, InputError, ensemble, evaluate, read_detections, write_detections
-from sparsebox.data.convert import save
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.found import named
+from sparsebox.formats.convert import save
 from sparsebox.inference.fusion import best_first
 
 BOX = [10, 10, 20, 20]

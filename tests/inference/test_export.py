@@ -18,11 +18,11 @@ import sparsebox
 from sparsebox import InputError, export, load_model
 from sparsebox.data import Classes
 from sparsebox.data.images import read_image
-from sparsebox.data.reading.layout import find_images
-from sparsebox.inference.graph import build
-from sparsebox.inference.graph.check import check
-from sparsebox.inference.graph.pixels import prepare
+from sparsebox.formats.reading.layout import find_images
 from sparsebox.inference.model_file import write_model
+from sparsebox.inference.onnx import build
+from sparsebox.inference.onnx.check import check
+from sparsebox.inference.onnx.pixels import prepare
 from sparsebox.inference.pixels import padded_sizes, resize, scaled_sizes, stack
 from sparsebox.models import Architecture, FasterRCNN
 

@@ -6,7 +6,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from sparsebox import InputError, load_model
-from sparsebox.training.run import Run
+from sparsebox.training.storage import Run
 
 
 def zeroed(source, target, start, stop):

@@ -11,16 +11,17 @@ import pytest
 from PIL import Image, ImageOps
 
 from sparsebox import InputError, ensemble, iou, load, load_model, predict, read_detections, write_detections
-from sparsebox.data import Classes, detection_formats, formats
+from sparsebox.data import Classes
 from sparsebox.data.detections import ScoredBoxes
-from sparsebox.data.sizes import with_sizes
+from sparsebox.data.prediction import Prediction
 from sparsebox.evaluation.found import matched, named
+from sparsebox.formats import datasets, detections
+from sparsebox.formats.sizes import with_sizes
 from sparsebox.inference import detect
 from sparsebox.inference.ancestors import most_specific
 from sparsebox.inference.model import Model
 from sparsebox.inference.model_file import read_about, write_model
-from sparsebox.inference.predictor import Prediction
-from sparsebox.training.thresholds import best_thresholds
+from sparsebox.training.teachers.thresholds import best_thresholds
 
 
 @pytest.fixture
@@ -64,7 +65,7 @@ def test_a_scale_is_the_model_at_another_size(model, scenes):
         model.augmented(scales="1,800")
 
 
-@pytest.mark.parametrize("format", detection_formats.writable())
+@pytest.mark.parametrize("format", detections.writable())
 def test_a_file_written_in_parts_equals_one_written_whole(model, scenes, tmp_path, monkeypatch, format):
     monkeypatch.setattr(detect, "IMAGES_AT_ONCE", 3)
     options = {"split": "test", "ancestors": False}
@@ -94,7 +95,7 @@ def test_memory_does_not_grow_with_the_detections(model, tmp_path, monkeypatch):
     assert peaks[2] - peaks[1] < 180 * 1000 * 48 / 10  # a tenth of what their columns take
 
 
-@pytest.mark.parametrize("to", formats.writable())
+@pytest.mark.parametrize("to", datasets.writable())
 def test_labels_hold_the_confident_detections_of_the_readable_images(model, photos, tmp_path, to):
     written = load(predict(model, photos, tmp_path / "labels", to=to, copy_images=to == "openimages"))
     written = with_sizes(written)

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from sparsebox import InputError, evaluate, load_model, predict
 from sparsebox.data import Classes
-from sparsebox.data.convert import save
+from sparsebox.formats.convert import save
 
 
 @pytest.fixture(scope="module")

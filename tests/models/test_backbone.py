@@ -8,7 +8,7 @@ from safetensors.torch import save_file
 from sparsebox import InputError
 from sparsebox.data import Classes
 from sparsebox.models import Architecture, FasterRCNN
-from sparsebox.models.backbone import Backbone
+from sparsebox.models.backbones.staged import Backbone
 
 IMAGES = torch.randint(256, (1, 3, 64, 96), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
 

@@ -5,7 +5,7 @@ from lxml import html
 
 from sparsebox import evaluate, inspect, missing, parts
 from sparsebox.data import Classes
-from sparsebox.reports.notebook import prediction_html
+from sparsebox.data.prediction import Prediction
 from tests.reports.made import HOSTILE, guesses, many_classes
 
 
@@ -22,7 +22,9 @@ def rows(text):
 def test_results_show_tables_and_pictures_in_which_names_stay_text(scenes):
     truth = replace(scenes, classes=Classes.named([HOSTILE, *scenes.classes.names[1:]]))
     views = [result._repr_html_() for result in results(truth)]
-    views.append(prediction_html(np.array([[1.0, 2, 30, 40]]), np.array([0.9]), np.array([0]), [HOSTILE], (50, 80)))
+    views.append(
+        Prediction(np.array([[1.0, 2, 30, 40]]), np.array([0.9]), np.array([0]), [HOSTILE], (50, 80))._repr_html_()
+    )
     for view in views:
         assert HOSTILE in [row[0] for row in rows(view)]
         assert not html.fromstring(view).xpath("//script | //*[@onerror] | //img[not(starts-with(@src, 'data:'))]")

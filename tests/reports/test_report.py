@@ -10,7 +10,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from sparsebox import InputError, compare, convert, evaluate, load, report, write_detections
-from sparsebox.data.convert import save
+from sparsebox.formats.convert import save
 from sparsebox.reports import sheet
 from sparsebox.reports.curves import CUTS, class_curves
 from sparsebox.reports.runs import run_report

@@ -10,18 +10,18 @@ import torch
 
 from sparsebox import InputError, evaluate, load, load_model, merge, train
 from sparsebox.data import Classes, State
-from sparsebox.data.convert import save
 from sparsebox.data.relabel import only, relabelled
+from sparsebox.experiments.scenes import generate
+from sparsebox.formats.convert import save
 from sparsebox.inference.model_file import read_about, write_model
 from sparsebox.sampling.loss import distillation_loss
 from sparsebox.training import DetectionDataset, DetectionLoader
 from sparsebox.training.classes import restricted, with_chosen_classes
 from sparsebox.training.learner import Learner, build_detector
 from sparsebox.training.methods import remembered_classes
-from sparsebox.training.replay import with_earlier_images
-from sparsebox.training.run import Run
 from sparsebox.training.settings import resolve
-from sparsebox.walkthrough.scenes import generate
+from sparsebox.training.storage import Run
+from sparsebox.training.teachers.replay import with_earlier_images
 from tests.toy import TINY
 
 SHORT = {name: TINY[name] for name in ("batch_size", "steps", "precision", "device", "rois", "train_proposals")}
@@ -92,7 +92,7 @@ def test_the_old_classes_keep_their_scores_where_plain_fine_tuning_loses_them(ty
 
 
 def test_the_distiller_teaches_only_unverified_classes_and_adds_boxes_of_no_class(tyres, run, monkeypatch):
-    monkeypatch.setattr("sparsebox.training.distillation.OBJECT_SCORE", 0)
+    monkeypatch.setattr("sparsebox.training.teachers.distillation.OBJECT_SCORE", 0)
     settings = resolve(None, {"from_run": run, **SHORT})
     data = with_chosen_classes(tyres, settings)
     known = np.arange(len(data.classes)) < len(data.classes) - 1

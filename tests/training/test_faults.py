@@ -14,12 +14,12 @@ import yaml
 from safetensors.torch import load_file
 
 from sparsebox import InputError, TrainingError, convert, sparsify, train
-from sparsebox.data.convert import save
+from sparsebox.formats.convert import save
 from sparsebox.models import FasterRCNN
 from sparsebox.training import DetectionDataset, DetectionLoader
 from sparsebox.training.learner import Learner, build_detector, build_optimizer
-from sparsebox.training.run import Run
 from sparsebox.training.settings import resolve
+from sparsebox.training.storage import Run
 from tests.toy import TINY
 from tests.training.hooks import before_step, crash
 
@@ -185,7 +185,7 @@ def test_sgd_survives_an_overflow_in_its_first_step():
     torch.full((4096,), 1e30)  # leaves such numbers in free memory
     optimizer = build_optimizer(
         torch.nn.ParameterList([weight]),
-        torch.nn.Identity(),
+        {},
         resolve(None, {"preset": "paper-coco", "weight_decay": 0}),
     )
     for factor in (torch.inf, 0):

@@ -13,7 +13,7 @@ from PIL import Image
 from sparsebox import InputError, State
 from sparsebox.data import Boxes, Classes, Coverage, Dataset, Images, Labels, Source
 from sparsebox.training import DetectionDataset, DetectionLoader
-from sparsebox.training.plan import Plan
+from sparsebox.training.batches.sampler import BatchSampler
 
 
 def bright_boxes(folder, boxes, sizes, classes=None, labels=None):
@@ -31,7 +31,7 @@ def bright_boxes(folder, boxes, sizes, classes=None, labels=None):
 
 @given(st.lists(st.tuples(*[st.integers(5, 3000)] * 2), min_size=1, max_size=40), st.integers(1, 6), st.integers(1, 4))
 def test_an_epoch_shows_each_image_once_on_a_few_canvases(sizes, batch_size, most):
-    plan = Plan(np.array(sizes), batch_size, (100, 200), 300, most_canvases=most)
+    plan = BatchSampler(np.array(sizes), batch_size, (100, 200), 300, most_canvases=most)
     orders = list(plan.orders(0, 2 * len(plan)))
     for epoch in (orders[: len(plan)], orders[len(plan) :]):
         assert sorted(np.concatenate([order.images for order in epoch])) == list(range(len(sizes)))
@@ -47,7 +47,7 @@ def test_an_epoch_shows_each_image_once_on_a_few_canvases(sizes, batch_size, mos
 
 def test_the_papers_scale_jitter_survives_the_canvases():
     sizes = np.array([(480, 640), (427, 640), (640, 480), (500, 500)] * 1000)
-    plan = Plan(sizes, 16, (650, 1056), 1333, most_canvases=4, fill=True)
+    plan = BatchSampler(sizes, 16, (650, 1056), 1333, most_canvases=4, fill=True)
     orders = list(plan.orders(0, len(plan)))
     edges = np.concatenate([order.sizes.min(1) for order in orders])
     assert np.mean((edges >= 650) & (edges <= 1056)) > 0.99 and edges.max() > 1040 and np.mean(edges < 700) > 0.1

@@ -6,9 +6,9 @@ import torch
 
 from sparsebox import InputError, State, load, sparsify, train
 from sparsebox.data import Classes, Coverage, Labels
-from sparsebox.data.parts_map import parts_matrix
 from sparsebox.experiments.grid import BUILT_IN
 from sparsebox.sampling.rules import RULES
+from sparsebox.tools.parts_map import parts_matrix
 from sparsebox.training.methods import choose_rules, with_parts
 from sparsebox.training.presets import PRESETS
 from sparsebox.training.settings import Settings

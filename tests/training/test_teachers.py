@@ -14,8 +14,8 @@ from sparsebox.sampling.rules import RULES
 from sparsebox.training import DetectionDataset, DetectionLoader
 from sparsebox.training.learner import Learner
 from sparsebox.training.settings import Settings
-from sparsebox.training.teachers import filter_pseudo_labels
-from sparsebox.training.thresholds import estimated_precision, fit_thresholds
+from sparsebox.training.teachers.pseudo_labels import filter_pseudo_labels
+from sparsebox.training.teachers.thresholds import estimated_precision, fit_thresholds
 from tests.sampling.cases import plain_iou
 from tests.toy import TINY
 

@@ -12,8 +12,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from sparsebox import InputError, TrainingError, load_model, predict, sparsify, train
 from sparsebox.data import Boxes
-from sparsebox.data.convert import save
-from sparsebox.training.run import Run
+from sparsebox.formats.convert import save
+from sparsebox.training.storage import Run
 from sparsebox.training.validation import validation_images
 from tests.toy import TINY
 from tests.training.hooks import before_step, crash

@@ -7,8 +7,8 @@ from sparsebox.boxes import area
 from sparsebox.data import Coverage, State
 from sparsebox.sampling import Extra, Federated
 from sparsebox.training import Example
-from sparsebox.training.loader import targets_of
-from sparsebox.training.transforms import cropped, mirrored, mosaic, pasted
+from sparsebox.training.batches.loader import targets_of
+from sparsebox.training.batches.transforms import cropped, mirrored, mosaic, pasted
 
 CLASSES = 4
 SEEDS = st.integers(0, 10**6)

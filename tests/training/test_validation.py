@@ -9,9 +9,9 @@ from sparsebox.data import State
 from sparsebox.experiments.grid import find_grid, read_grid
 from sparsebox.experiments.material import material
 from sparsebox.training import DetectionDataset
-from sparsebox.training.run import Run
 from sparsebox.training.settings import Settings
 from sparsebox.training.stages import hold_out
+from sparsebox.training.storage import Run
 from sparsebox.training.validation import fit_for, validation_data, validation_images
 from tests.data.dense import dense_states, plain_dataset
 

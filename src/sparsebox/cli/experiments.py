@@ -29,7 +29,7 @@ def parts(
 
     Example: sparsebox parts my-data --out parts.yaml
     """
-    from sparsebox.data.relations import parts
+    from sparsebox.tools.parts import parts
 
     relations = parts(data, out=out, split=split, tau=tau, **reading)
     if as_json:

@@ -27,7 +27,7 @@ def demo(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder. Default: sparsebox-demo.")] = None,
 ) -> None:
     """Train with and without part-aware sampling on generated scenes."""
-    from sparsebox.walkthrough.run import CONFIDENT, PART_NAMES, demo
+    from sparsebox.experiments.demo import CONFIDENT, PART_NAMES, demo
 
     result = demo(out)
     rows = []

@@ -40,7 +40,7 @@ def missing(
 
     Example: sparsebox missing runs/first my-data --out missing.json
     """
-    from sparsebox.review.missing import missing
+    from sparsebox.labelling.missing import missing
 
     options: dict[str, Any] = {"min_score": min_score, "iou": iou, "page": page, "count": count, "device": device}
     options |= {"format": format, "model_names": model_names, "trust_ids": trust_ids}
@@ -74,7 +74,7 @@ def apply(
 
     Example: sparsebox apply my-data decisions.json --out my-data-2
     """
-    from sparsebox.review.decisions import apply
+    from sparsebox.labelling.decisions import apply
 
     result = apply(data, decisions, out=out, to=to, copy_images=copy_images, **reading)
     added = result.history[-1]["boxes"]

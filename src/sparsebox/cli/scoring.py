@@ -76,11 +76,11 @@ def evaluate(
     """
     from sparsebox import evaluation
     from sparsebox.cli.score_summary import print_scores
-    from sparsebox.data.cells import write_sheet
-    from sparsebox.evaluation.run import check_score, load_truth
     from sparsebox.evaluation.scores import plain
+    from sparsebox.evaluation.scoring import check_score, load_truth
     from sparsebox.evaluation.unjudged import unjudged_note
     from sparsebox.files import refuse_existing
+    from sparsebox.formats.csv_cells import write_sheet
 
     check_score(score, "--score")
     outputs = [path for path in (csv, curves, confusion) if path]

@@ -1,4 +1,4 @@
-"""Datasets, detections and their file formats. Nothing here imports torch."""
+"""The types: datasets, detections, classes and label states. Nothing here imports torch."""
 
 from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset

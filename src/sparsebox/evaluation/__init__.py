@@ -3,7 +3,7 @@
 from sparsebox.evaluation.bootstrap import Interval
 from sparsebox.evaluation.evaluator import Evaluator
 from sparsebox.evaluation.mistakes import Errors
-from sparsebox.evaluation.run import evaluate
 from sparsebox.evaluation.scores import Curve, Point, Scores, mean_difference
+from sparsebox.evaluation.scoring import evaluate
 
 __all__ = ["Curve", "Errors", "Evaluator", "Interval", "Point", "Scores", "evaluate", "mean_difference"]

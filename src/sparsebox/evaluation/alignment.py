@@ -8,15 +8,15 @@ import numpy as np
 
 from sparsebox.console import log
 from sparsebox.data.dataset import Dataset
-from sparsebox.data.detection_files import may_count_from_one
 from sparsebox.data.detections import Detections, ScoredBoxes
-from sparsebox.data.reading.class_files import read_classes
-from sparsebox.data.sizes import in_fractions, with_sizes
 from sparsebox.errors import InputError, listing, unknown
 from sparsebox.evaluation.mistakes import neighbours
 from sparsebox.evaluation.pairing import AMBIGUOUS, by_number, find_classes, find_images, image_names, other_images
 from sparsebox.evaluation.protocols import Protocol
 from sparsebox.files import PathLike
+from sparsebox.formats.detection_files import may_count_from_one
+from sparsebox.formats.reading.class_files import read_classes
+from sparsebox.formats.sizes import in_fractions, with_sizes
 
 
 def image_rows(truth: Dataset, detections: Detections, protocol: Protocol, source: str) -> np.ndarray:

@@ -6,8 +6,8 @@ from typing import Any
 from sparsebox.data import Dataset, Detections
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.protocols import NO_LIMIT
-from sparsebox.evaluation.run import evaluate, pair
 from sparsebox.evaluation.scores import Scores
+from sparsebox.evaluation.scoring import evaluate, pair
 from sparsebox.files import PathLike
 from sparsebox.run_files import VALIDATION_DETECTIONS, VALIDATION_LABELS
 

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.detections import Detections
-from sparsebox.data.reading.layout import stem_of
 from sparsebox.errors import InputError, listing
+from sparsebox.formats.reading.layout import stem_of
 
 AMBIGUOUS = -2
 

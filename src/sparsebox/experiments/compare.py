@@ -10,7 +10,6 @@ import torch
 
 from sparsebox.console import log
 from sparsebox.data import Dataset
-from sparsebox.data.load import Data
 from sparsebox.errors import InputError, TrainingError, listing, unknown
 from sparsebox.evaluation import evaluate
 from sparsebox.evaluation.protocols import choose_protocol
@@ -20,6 +19,7 @@ from sparsebox.experiments.planning import ALL_LABELS, Plan, plan_grid
 from sparsebox.experiments.results import reported_classes, results_of
 from sparsebox.experiments.scheduling import do_jobs
 from sparsebox.files import PathLike, free_name, locked, new_file, refuse_existing
+from sparsebox.formats.load import Data
 from sparsebox.inference.ensemble import ensemble
 from sparsebox.ops.hardware import choose_device
 from sparsebox.reports.experiment import experiment_report

@@ -11,17 +11,17 @@ import numpy as np
 from sparsebox.data import Dataset
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.data.images import read_image
-from sparsebox.data.load import Data, Reading, load
 from sparsebox.data.names import distinct
-from sparsebox.data.parts_map import OPEN_IMAGES, open_images_parts, read_parts
-from sparsebox.data.sizes import with_sizes
 from sparsebox.errors import InputError, unknown
 from sparsebox.evaluation import evaluate
 from sparsebox.evaluation.found import aligned
 from sparsebox.files import PathLike, new_folder, read_yaml, refuse_existing
+from sparsebox.formats.load import Data, Reading, load
+from sparsebox.formats.sizes import with_sizes
 from sparsebox.reports.draw import draw_boxes, side_by_side
 from sparsebox.reports.gallery import Ids, Names, choose_images, save_pictures
 from sparsebox.run_files import PSEUDO_LABELS, SETTINGS, is_run, run_folder
+from sparsebox.tools.parts_map import OPEN_IMAGES, open_images_parts, read_parts
 
 KINDS = {"2": "ignored", "3": "pseudo-labels", "4": "scores", "5": "models"}
 _RED, _GREEN = (230, 40, 40), (40, 200, 70)

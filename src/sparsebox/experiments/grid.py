@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from sparsebox.data.load import Reading
 from sparsebox.errors import InputError, listing, unknown
 from sparsebox.files import PathLike, read_yaml
+from sparsebox.formats.load import Reading
 from sparsebox.training.settings import Settings, layered, normalised
 from sparsebox.typed import NOTHING, Typed, spelled, within
 

@@ -8,7 +8,6 @@ import torch
 
 from sparsebox.console import quiet
 from sparsebox.data import Dataset
-from sparsebox.data.parts_map import PartsMap, parts_matrix
 from sparsebox.errors import InputError, listing
 from sparsebox.inference.model import load_model
 from sparsebox.models import FasterRCNN
@@ -16,11 +15,12 @@ from sparsebox.ops.hardware import autocast
 from sparsebox.reports.draw import class_colour, draw_boxes, join, side_by_side, tag, text_size
 from sparsebox.run_files import is_run, run_folder
 from sparsebox.sampling.matching import sample_proposals
+from sparsebox.tools.parts_map import PartsMap, parts_matrix
 from sparsebox.training import DetectionDataset
-from sparsebox.training.loader import targets_of
+from sparsebox.training.batches.loader import targets_of
 from sparsebox.training.methods import choose_rules, firing_images
-from sparsebox.training.run import Run
-from sparsebox.training.teachers import known_extra_boxes
+from sparsebox.training.storage import Run
+from sparsebox.training.teachers.pseudo_labels import known_extra_boxes
 
 _MOST_PROPOSALS, _MOST_GROUPS = 128, 8  # more would hide the picture
 _YELLOW = (255, 220, 0)

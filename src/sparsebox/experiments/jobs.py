@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import torch
 
-from sparsebox.data.load import load
 from sparsebox.distributed.interrupts import follow_parent
 from sparsebox.errors import InputError, TrainingError
+from sparsebox.formats.load import load
 from sparsebox.inference.predict import predict
 from sparsebox.training import DetectionDataset
 from sparsebox.training.procedure import train_stage
-from sparsebox.training.run import Run
 from sparsebox.training.settings import Settings
 from sparsebox.training.stages import hold_out
+from sparsebox.training.storage import Run
 
 
 class Prediction(NamedTuple):

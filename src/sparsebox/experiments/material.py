@@ -8,12 +8,12 @@ import numpy as np
 from sparsebox.console import log
 from sparsebox.data import Dataset
 from sparsebox.data.dataset import split_name
-from sparsebox.data.load import Data, load
 from sparsebox.data.relabel import only
-from sparsebox.data.sizes import with_sizes
-from sparsebox.data.split import split
 from sparsebox.errors import InputError, listing
 from sparsebox.experiments.grid import Grid
+from sparsebox.formats.load import Data, load
+from sparsebox.formats.sizes import with_sizes
+from sparsebox.tools.split import split
 from sparsebox.training.validation import unseen
 
 

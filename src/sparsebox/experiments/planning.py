@@ -14,17 +14,17 @@ from typing import Any, NamedTuple
 
 from sparsebox.console import quiet
 from sparsebox.data import Dataset
-from sparsebox.data.convert import save
-from sparsebox.data.sparsify import sparsify
 from sparsebox.errors import InputError
 from sparsebox.experiments.grid import Ensemble, Grid
 from sparsebox.experiments.jobs import Job, Prediction
 from sparsebox.experiments.material import Material
+from sparsebox.formats.convert import save
 from sparsebox.run_files import MODEL
+from sparsebox.tools.sparsify import sparsify
 from sparsebox.training import DetectionDataset
 from sparsebox.training.procedure import checked_method
-from sparsebox.training.run import summary
 from sparsebox.training.settings import MACHINE_SETTINGS, Settings
+from sparsebox.training.storage import summary
 
 ALL_LABELS = "all labels"
 

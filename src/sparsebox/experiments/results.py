@@ -15,7 +15,7 @@ from sparsebox.experiments.grid import Grid
 from sparsebox.experiments.planning import ALL_LABELS, Cell
 from sparsebox.files import read_text
 from sparsebox.reports.experiment_tables import METRICS
-from sparsebox.training.run import Run, summary
+from sparsebox.training.storage import Run, summary
 
 CONFIDENT = 0.5
 

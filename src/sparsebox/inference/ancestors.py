@@ -8,12 +8,12 @@ import numpy as np
 from sparsebox.boxes import iou, nearby
 from sparsebox.console import log
 from sparsebox.data import Classes, Dataset, Images
+from sparsebox.data.alignment import united_classes
 from sparsebox.data.detections import ScoredBoxes, rows_of
 from sparsebox.data.hierarchy import copies
-from sparsebox.data.merging.align import united_classes
-from sparsebox.data.reading.class_files import with_hierarchy
 from sparsebox.errors import InputError, listing
 from sparsebox.files import PathLike
+from sparsebox.formats.reading.class_files import with_hierarchy
 from sparsebox.inference.fusion import METHODS, best_first, fuse
 
 

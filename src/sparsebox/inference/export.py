@@ -38,8 +38,8 @@ def export(run: PathLike, out: PathLike, *, min_score: float = MIN_SCORE, max_de
         max_detections: The most for one image; by default the model's own limit.
     """
     _require_extra()
-    from sparsebox.inference.graph.build import build, finish
-    from sparsebox.inference.graph.check import check
+    from sparsebox.inference.onnx.build import build, finish
+    from sparsebox.inference.onnx.check import check
 
     model = load_model(run, "cpu", "float32")
     count = model.max_detections if max_detections is None else max_detections

@@ -8,10 +8,10 @@ from pathlib import Path
 from sparsebox.console import log, printable
 from sparsebox.data import Dataset, Images
 from sparsebox.data.images import READABLE, SUFFIXES
-from sparsebox.data.load import Data, Reading, load
-from sparsebox.data.reading.layout import find_images
 from sparsebox.errors import InputError
 from sparsebox.files import PathLike
+from sparsebox.formats.load import Data, Reading, load
+from sparsebox.formats.reading.layout import find_images
 
 Inputs = Data | Sequence[PathLike]
 _NOT_UTF8 = re.compile(r"[\udc80-\udcff]")  # as Python spells such bytes

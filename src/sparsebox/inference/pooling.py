@@ -12,11 +12,11 @@ from sparsebox.data import Classes, Dataset, Detections, Images
 from sparsebox.data.classes import clean_name
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.data.names import unique_names
-from sparsebox.data.sizes import with_sizes
 from sparsebox.errors import InputError, listing
 from sparsebox.evaluation.alignment import counted_from_zero
 from sparsebox.evaluation.pairing import AMBIGUOUS, find_classes, find_images, image_names, other_images
 from sparsebox.evaluation.protocols import PROTOCOLS
+from sparsebox.formats.sizes import with_sizes
 
 _GIVE_DATA = "Give their dataset or images with --data."
 

@@ -10,21 +10,22 @@ from typing import Any, Unpack, overload
 import numpy as np
 
 from sparsebox.console import log
-from sparsebox.data import Detections, detection_formats, formats
-from sparsebox.data.convert import save
-from sparsebox.data.detection_files import check_output, detection_writer
+from sparsebox.data import Detections
 from sparsebox.data.detections import ScoredBoxes
-from sparsebox.data.load import Reading
-from sparsebox.data.writing.detections import Append
 from sparsebox.distributed import group
 from sparsebox.distributed.launch import launch
 from sparsebox.errors import InputError, counted
 from sparsebox.files import PathLike, refuse_existing
+from sparsebox.formats import datasets, detections
+from sparsebox.formats.convert import save
+from sparsebox.formats.detection_files import check_output, detection_writer
+from sparsebox.formats.load import Reading
+from sparsebox.formats.writing.detections import Append
 from sparsebox.inference.ancestors import hierarchy_of, most_specific, with_ancestors
 from sparsebox.inference.detect import detect_in_parts, no_detections
 from sparsebox.inference.inputs import Inputs, images_of
-from sparsebox.inference.keeping import as_labels, save_drawings
 from sparsebox.inference.model import Models, load_model
+from sparsebox.inference.outputs import as_labels, save_drawings
 from sparsebox.inference.predictor import MIN_SCORE, SCALES, Predictor
 
 
@@ -46,8 +47,8 @@ class _Outputs:
             if self.format or not self.out:
                 raise InputError("--to writes labels as a dataset. Give a new folder with --out, and no --format.")
             refuse_existing(self.out)
-            return replace(self, to=formats.check_format(self.to))
-        if str(self.format).lower() in set(formats.writable()) - set(detection_formats.writable()):
+            return replace(self, to=datasets.check_format(self.to))
+        if str(self.format).lower() in set(datasets.writable()) - set(detections.writable()):
             raise InputError(f"--format is for files of detections. For labels, give --to {self.format}.")
         return replace(self, format=check_output(self.out, self.format) if self.out else None)
 

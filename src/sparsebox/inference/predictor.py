@@ -13,9 +13,10 @@ import torch
 from PIL import Image
 
 from sparsebox.data import Classes
+from sparsebox.data.alignment import united_classes
 from sparsebox.data.detections import ScoredBoxes, rows_of
 from sparsebox.data.images import read_image, to_rgb
-from sparsebox.data.merging.align import united_classes
+from sparsebox.data.prediction import Prediction
 from sparsebox.errors import InputError, counted
 from sparsebox.files import PathLike
 from sparsebox.inference.fusion import best_first, fuse
@@ -26,33 +27,6 @@ DEFAULT_THRESHOLD = 0.5  # of a class for which held-out images gave none
 SCALES = (0.8, 1.0, 1.25)  # of test-time augmentation; within what training shows, or little beyond it
 
 Picture = PathLike | Image.Image | np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    """One image's detections, best first.
-
-    Attributes:
-        boxes: `(D, 4)` corners in the pixels of the upright image.
-        scores: `(D,)` between 0 and 1.
-        labels: `(D,)` indices into the model's `class_names`.
-        names: The class name of each detection.
-        size: The image's height and width.
-    """
-
-    boxes: np.ndarray
-    scores: np.ndarray
-    labels: np.ndarray
-    names: list[str]
-    size: tuple[int, int]
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def _repr_html_(self) -> str:
-        from sparsebox.reports.notebook import prediction_html
-
-        return prediction_html(self.boxes, self.scores, self.labels, self.names, self.size)
 
 
 class Prepared(NamedTuple):

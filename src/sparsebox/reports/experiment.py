@@ -7,11 +7,11 @@ from typing import Any
 
 from sparsebox.console import quiet
 from sparsebox.data import Dataset
-from sparsebox.data.load import load
-from sparsebox.data.reading.class_files import read_json
 from sparsebox.errors import InputError, listing
 from sparsebox.evaluation import evaluate
 from sparsebox.files import PathLike, check_version
+from sparsebox.formats.load import load
+from sparsebox.formats.reading.class_files import read_json
 from sparsebox.reports.compose import MOST_MODELS, View, compose
 from sparsebox.reports.experiment_tables import caption, tables
 from sparsebox.reports.history import read_history

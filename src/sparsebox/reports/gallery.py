@@ -12,9 +12,9 @@ from PIL import Image
 from sparsebox.console import log, progress
 from sparsebox.data import Dataset
 from sparsebox.data.names import distinct
-from sparsebox.data.reading.layout import DRAWN
 from sparsebox.errors import InputError, listing
 from sparsebox.files import PathLike, new_folder
+from sparsebox.formats.reading.layout import DRAWN
 
 Names = str | Sequence[str] | None
 Ids = str | Sequence[str | int] | None

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from sparsebox.data.load import load
-from sparsebox.data.reading.class_files import read_json
 from sparsebox.errors import InputError
 from sparsebox.files import read_text, read_yaml
+from sparsebox.formats.load import load
+from sparsebox.formats.reading.class_files import read_json
 from sparsebox.run_files import LOG, MODEL, RECORD, SETTINGS, TRAINING_LABELS
 
 _MOST_POINTS = 200

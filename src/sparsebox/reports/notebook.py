@@ -1,6 +1,6 @@
 """Results as HTML for a notebook: no script, a few rows and a few pictures, however large the result."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import singledispatch
 from itertools import islice
 from typing import Any
@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from sparsebox.data import Dataset, Detections, Problem, State
-from sparsebox.data.inspect import Inspection
-from sparsebox.data.relations import Relations
-from sparsebox.data.sizes import in_fractions
+from sparsebox.data.prediction import Prediction
 from sparsebox.errors import InputError
 from sparsebox.evaluation import Scores
 from sparsebox.evaluation.unjudged import unjudged_note
+from sparsebox.formats.sizes import in_fractions
 from sparsebox.reports.compose import cautions, facts
 from sparsebox.reports.crops import Crop, blank, crop, open_picture
 from sparsebox.reports.curves import RECALLS, class_curves
 from sparsebox.reports.draw import class_colour
 from sparsebox.reports.pages import render
 from sparsebox.reports.worst import Album
+from sparsebox.tools.inspect import Inspection
+from sparsebox.tools.parts import Relations
 
 ROWS, PICTURES, SIDE, CONFIDENT = 15, 4, 320, 0.5
 _SAMPLE = 20_000  # the most images whose label states are counted
@@ -118,10 +119,9 @@ def candidates_html(classes: Mapping[str, Mapping[str, Any]], min_score: float) 
     )
 
 
-def prediction_html(
-    xyxy: np.ndarray, scores: np.ndarray, labels: np.ndarray, names: Sequence[str], size: tuple[int, int]
-) -> str:
-    """Return the HTML of one image's detections. `names` has one for each detection."""
+@as_html.register
+def _prediction(found: Prediction) -> str:
+    xyxy, scores, labels, names, size = found.boxes, found.scores, found.labels, found.names, found.size
     rows = [[names[at], f"{scores[at]:.3f}", *(f"{edge:.0f}" for edge in xyxy[at])] for at in _most(scores)]
     picture = _scored(
         blank(np.array(size), xyxy), xyxy, scores, labels, dict(zip(labels.tolist(), names, strict=True)), ""

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from sparsebox.data import Dataset, Detections
-from sparsebox.data.load import Data, Reading
 from sparsebox.data.names import distinct
 from sparsebox.errors import InputError
 from sparsebox.evaluation import evaluate
-from sparsebox.evaluation.run import check_score, load_truth
+from sparsebox.evaluation.scoring import check_score, load_truth
 from sparsebox.files import PathLike, refuse_existing
+from sparsebox.formats.load import Data, Reading
 from sparsebox.reports.compose import MOST_MODELS, View, compose
 from sparsebox.reports.experiment import is_experiment, stored_report
 from sparsebox.reports.pages import save_page

@@ -8,9 +8,9 @@ import numpy as np
 
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.images import read_image
-from sparsebox.data.load import Data, Reading, load
 from sparsebox.data.tables import State
 from sparsebox.files import PathLike
+from sparsebox.formats.load import Data, Reading, load
 from sparsebox.reports.draw import class_colour, draw_boxes, join, tag, text_size
 from sparsebox.reports.gallery import Ids, Names, choose_images, save_pictures
 

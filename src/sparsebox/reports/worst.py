@@ -10,10 +10,10 @@ from PIL import Image
 
 from sparsebox.boxes import area
 from sparsebox.data import Dataset
-from sparsebox.data.sizes import in_fractions
 from sparsebox.errors import InputError
 from sparsebox.evaluation import Errors, Scores
 from sparsebox.evaluation.mistakes import KINDS
+from sparsebox.formats.sizes import in_fractions
 from sparsebox.reports.crops import crop, open_picture
 
 _SIDE = 256

@@ -129,7 +129,7 @@ class Subclasses:
         return (~spread(on_box, targets.labels, self.descendants)).float()
 
 
-class Knowledge(NamedTuple):
+class RuleInputs(NamedTuple):
     """What a run knows, on its device: `PartAware`'s `parts` and `tau`, and `IgnoreExtra`'s `implied`."""
 
     parts: Tensor
@@ -138,7 +138,7 @@ class Knowledge(NamedTuple):
 
 
 # The rules that `--method` can name. A new one needs only its line here.
-RULES: dict[str, Callable[[Knowledge], Rule]] = {
+RULES: dict[str, Callable[[RuleInputs], Rule]] = {
     "part-aware": lambda known: PartAware(known.parts, known.tau),
     "federated": lambda known: Federated(),
     "soft-sampling": lambda known: SoftSampling(),

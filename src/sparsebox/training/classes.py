@@ -7,12 +7,12 @@ import numpy as np
 
 from sparsebox.console import log
 from sparsebox.data import Classes, Coverage, Dataset
+from sparsebox.data.alignment import aligned, united_classes
 from sparsebox.data.hierarchy import copies, expand_labels
-from sparsebox.data.merging.absent import declared_absent
-from sparsebox.data.merging.align import aligned, united_classes
 from sparsebox.data.relabel import only
 from sparsebox.errors import InputError, listing
 from sparsebox.inference.model_file import read_about
+from sparsebox.tools.merging.absent import declared_absent
 from sparsebox.training.settings import Settings
 
 

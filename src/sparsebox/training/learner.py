@@ -23,9 +23,9 @@ from sparsebox.ops.compilation import compiled
 from sparsebox.ops.hardware import autocast, choose_device, choose_precision
 from sparsebox.sampling import Criterion, Losses, Rule
 from sparsebox.sampling.criterion import SampleSizes
-from sparsebox.training.distillation import Distiller
-from sparsebox.training.loader import Batch
+from sparsebox.training.batches.loader import Batch
 from sparsebox.training.settings import Settings
+from sparsebox.training.teachers.distillation import Distiller
 
 
 def build_detector(settings: Settings, classes: Classes, load_weights: bool = True) -> Detector:

@@ -21,12 +21,12 @@ from sparsebox.inference.detect import detect
 from sparsebox.inference.model import Model
 from sparsebox.inference.model_file import About, read_about
 from sparsebox.inference.predictor import MIN_SCORE
-from sparsebox.training.coach import REVIEW_SCORE, Coach
-from sparsebox.training.journal import Journal
+from sparsebox.training.batches.loader import Batch, DetectionLoader
 from sparsebox.training.learner import Learner
-from sparsebox.training.loader import Batch, DetectionLoader
-from sparsebox.training.run import Run
-from sparsebox.training.thresholds import best_thresholds
+from sparsebox.training.metric_logger import MetricLogger
+from sparsebox.training.storage import Run
+from sparsebox.training.teachers.self_training import REVIEW_SCORE, SelfTraining
+from sparsebox.training.teachers.thresholds import best_thresholds
 
 _REMEDY = "Check these images and their boxes, or lower learning_rate."
 
@@ -45,9 +45,9 @@ def fit(
     loader: DetectionLoader,
     dataset: Dataset,
     validation: Dataset | None,
-    coach: Coach | None,
+    coach: SelfTraining | None,
     run: Run,
-    journal: Journal,
+    journal: MetricLogger,
 ) -> Detections | None:
     """Train from the journal's step to its last, with reports, reviews, validation and checkpoints, and save the model.
 
@@ -125,14 +125,14 @@ def _detect(learner: Learner, dataset: Dataset, min_score: float = MIN_SCORE) ->
     return detections
 
 
-def _logged_scores(validation: Dataset, found: Detections, journal: Journal, old: About | None) -> Scores:
+def _logged_scores(validation: Dataset, found: Detections, journal: MetricLogger, old: About | None) -> Scores:
     with quiet():  # The classes that one side lacks were named once, at the start.
         scores = evaluate(validation, found)
     journal.validated(scores, old.classes.positions if old else ())
     return scores
 
 
-def _validate(learner: Learner, validation: Dataset, journal: Journal, old: About | None) -> None:
+def _validate(learner: Learner, validation: Dataset, journal: MetricLogger, old: About | None) -> None:
     found = _detect(learner, validation)
     group.first(lambda: _logged_scores(validation, found, journal, old).map)  # not all the matches, to every process
 
@@ -142,7 +142,7 @@ def _finish(
     validation: Dataset | None,
     found: Detections | None,
     run: Run,
-    journal: Journal,
+    journal: MetricLogger,
     old: About | None,
 ) -> None:
     """Save the model, with each class's threshold from the last validation, or else from the `old` model."""
@@ -162,7 +162,7 @@ def _fetched(steps: list[_Step]) -> list[_Step]:
     return [_Step(*step[:2], *({name: next(values) for name in own} for own in step[2:])) for step in steps]
 
 
-def _record(parts: tuple[_Step, ...], journal: Journal, dataset: Dataset) -> list[int]:
+def _record(parts: tuple[_Step, ...], journal: MetricLogger, dataset: Dataset) -> list[int]:
     """Add up the processes' shares of one step, and return its images. Stop if its loss is not finite."""
     losses, terms = Counter[str](), Counter[str]()
     for part in parts:
@@ -179,7 +179,7 @@ def _record(parts: tuple[_Step, ...], journal: Journal, dataset: Dataset) -> lis
     return [image for part in parts for image in part.images]
 
 
-def _too_many(journal: Journal, dataset: Dataset, share: float) -> str | None:
+def _too_many(journal: MetricLogger, dataset: Dataset, share: float) -> str | None:
     """Return why the run must stop, if unreadable images pass their share. Unless that is 0, one always may."""
     if len(journal.unreadable) <= max(share * len(dataset), share > 0):
         return None

@@ -8,11 +8,11 @@ import torch
 
 from sparsebox.console import log
 from sparsebox.data import Coverage, Dataset, State
-from sparsebox.data.parts_map import OPEN_IMAGES, open_images_parts, parts_matrix
-from sparsebox.data.relations import parts as measure_parts
 from sparsebox.errors import InputError, listing
 from sparsebox.sampling import Propensity, Rule, Subclasses
-from sparsebox.sampling.rules import RULES, Knowledge
+from sparsebox.sampling.rules import RULES, RuleInputs
+from sparsebox.tools.parts import parts as measure_parts
+from sparsebox.tools.parts_map import OPEN_IMAGES, open_images_parts, parts_matrix
 from sparsebox.training.classes import known_before
 from sparsebox.training.settings import Settings
 
@@ -39,7 +39,7 @@ def choose_rules(dataset: Dataset, settings: Settings, device: torch.device) -> 
     auto, implied = "auto" in methods, torch.from_numpy(dataset.classes.implied).to(device)
     if auto and settings.parts:
         methods.add("part-aware")
-    known = Knowledge(torch.from_numpy(parts).to(device), settings.tau, implied)
+    known = RuleInputs(torch.from_numpy(parts).to(device), settings.tau, implied)
     rules = {name: make(known) for name, make in RULES.items() if name in methods}
     if "part-aware" in rules:
         _check_fires(dataset, parts, settings)

@@ -12,9 +12,9 @@ from sparsebox.errors import InputError, counted
 from sparsebox.ops.compilation import can_compile
 from sparsebox.ops.hardware import choose_device
 from sparsebox.sampling.matching import BOXES_AT_ONCE
-from sparsebox.training.examples import DetectionDataset
+from sparsebox.training.batches.dataset import DetectionDataset
+from sparsebox.training.batches.loader import DetectionLoader, start_worker
 from sparsebox.training.learner import Learner, build_detector
-from sparsebox.training.loader import DetectionLoader, start_worker
 from sparsebox.training.methods import choose_rules, remembered_classes
 from sparsebox.training.settings import Settings
 

@@ -9,27 +9,27 @@ import torch
 
 from sparsebox.console import log
 from sparsebox.data import Dataset, Detections
-from sparsebox.data.audit import unboxed_advice
 from sparsebox.data.images import read_size
 from sparsebox.distributed import group
 from sparsebox.errors import InputError
 from sparsebox.files import locked
 from sparsebox.ops.memory import memory_advice, reused_memory
 from sparsebox.run_files import PSEUDO_LABELS
+from sparsebox.tools.checks import unboxed_advice
+from sparsebox.training.batches.dataset import DetectionDataset
+from sparsebox.training.batches.loader import DetectionLoader
 from sparsebox.training.classes import with_chosen_classes
-from sparsebox.training.coach import Coach
-from sparsebox.training.examples import DetectionDataset
-from sparsebox.training.journal import Journal
 from sparsebox.training.learner import Learner
-from sparsebox.training.loader import DetectionLoader
 from sparsebox.training.loop import fit
 from sparsebox.training.methods import choose_rules, has_learnable_gaps, learned_classes, with_parts
+from sparsebox.training.metric_logger import MetricLogger
 from sparsebox.training.preparation import machine_of, prepare
-from sparsebox.training.replay import keep_for_replay, with_earlier_images
-from sparsebox.training.run import Run
 from sparsebox.training.search import search_rate
 from sparsebox.training.settings import Settings
-from sparsebox.training.teachers import check_teacher, extra_boxes
+from sparsebox.training.storage import Run
+from sparsebox.training.teachers.pseudo_labels import check_teacher, extra_boxes
+from sparsebox.training.teachers.replay import keep_for_replay, with_earlier_images
+from sparsebox.training.teachers.self_training import SelfTraining
 from sparsebox.training.validation import fit_for, note_unscored
 
 
@@ -114,13 +114,13 @@ def _train(
 ) -> Detections | None:
     dataset, settings, coach = examples.data, learner.settings, None
     if "auto" in settings.methods and has_learnable_gaps(dataset):
-        coach = Coach(examples, loader, learner.criterion.rules, settings)
+        coach = SelfTraining(examples, loader, learner.criterion.rules, settings)
     if state := run.restore():
         learner.load_state_dict(state["learner"])
         if coach:
             coach.load_state_dict(state["coach"])
         log.info(f"Resuming after step {state['journal']['step']:,}.")
-    journal = Journal(None if group.rank() else run.folder, steps, state["journal"] if state else None)
+    journal = MetricLogger(None if group.rank() else run.folder, steps, state["journal"] if state else None)
     remedy = (
         f"Continue with --set accumulate={2 * settings.accumulate} (for `train`, also --resume), which takes each "
         "batch in smaller pieces. If those are single images, lower train_short_edge."

@@ -7,10 +7,10 @@ import numpy as np
 from sparsebox.console import log
 from sparsebox.data import Dataset
 from sparsebox.data.images import read_size
-from sparsebox.data.load import Data, Reading, load
 from sparsebox.errors import InputError
-from sparsebox.training.examples import DetectionDataset
-from sparsebox.training.run import Run, summary
+from sparsebox.formats.load import Data, Reading, load
+from sparsebox.training.batches.dataset import DetectionDataset
+from sparsebox.training.storage import Run, summary
 
 
 def resumed_data(

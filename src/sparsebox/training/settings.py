@@ -9,8 +9,6 @@ from typing import Any, Literal
 
 import yaml
 
-from sparsebox.data.parts_map import read_parts
-from sparsebox.data.relations import TAU
 from sparsebox.errors import InputError, listing, unknown
 from sparsebox.files import read_yaml
 from sparsebox.inference.model_file import read_about
@@ -18,6 +16,8 @@ from sparsebox.models import Architecture
 from sparsebox.ops.hardware import choose_device
 from sparsebox.run_files import RECORD, SETTINGS, run_folder
 from sparsebox.sampling.rules import RULES
+from sparsebox.tools.parts import TAU
+from sparsebox.tools.parts_map import read_parts
 from sparsebox.training.presets import PRESETS
 from sparsebox.typed import NOTHING, spelled, within
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from sparsebox.data import Dataset, Detections
-from sparsebox.data.split import split
 from sparsebox.distributed import group
 from sparsebox.inference.detect import detect
 from sparsebox.inference.model import load_model
 from sparsebox.inference.predictor import MIN_SCORE
-from sparsebox.training.run import Run
+from sparsebox.tools.split import split
 from sparsebox.training.settings import Settings
+from sparsebox.training.storage import Run
 from sparsebox.training.validation import unseen
 
 # Trains on all of a dataset in a folder. It continues or keeps the run that is there, which makes stages resumable.

@@ -7,17 +7,17 @@ from typing import Any, cast
 
 from sparsebox.console import log
 from sparsebox.data import Dataset
-from sparsebox.data.load import Data, Reading, load
 from sparsebox.distributed import group
 from sparsebox.distributed.launch import launch
 from sparsebox.errors import InputError
 from sparsebox.files import PathLike, refuse_existing
+from sparsebox.formats.load import Data, Reading, load
 from sparsebox.reports.runs import run_report
-from sparsebox.training.examples import DetectionDataset
+from sparsebox.training.batches.dataset import DetectionDataset
 from sparsebox.training.procedure import complete
 from sparsebox.training.resuming import resumed_data
-from sparsebox.training.run import Run
 from sparsebox.training.settings import resolve
+from sparsebox.training.storage import Run
 from sparsebox.training.validation import validation_data, validation_images
 
 

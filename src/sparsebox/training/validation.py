@@ -8,16 +8,16 @@ import numpy as np
 
 from sparsebox.console import log, quiet
 from sparsebox.data import Classes, Dataset
-from sparsebox.data.copies import copies_of, image_files
-from sparsebox.data.load import Data, Reading, load
-from sparsebox.data.sizes import with_sizes
-from sparsebox.data.states import declare
 from sparsebox.distributed import group
 from sparsebox.errors import InputError, listing
+from sparsebox.formats.load import Data, Reading, load
+from sparsebox.formats.sizes import with_sizes
+from sparsebox.formats.states import declare
 from sparsebox.run_files import run_folder
+from sparsebox.tools.copies.find import copies_of, image_files
 from sparsebox.training.classes import restricted
-from sparsebox.training.run import Run
 from sparsebox.training.settings import Settings
+from sparsebox.training.storage import Run
 
 Names = str | Sequence[str] | None
 # The options that describe classes and formats. Those that name the training data's own files are not among them.

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from sparsebox.data import Classes
 from sparsebox.models.architecture import Architecture
-from sparsebox.models.backbone import Backbone
+from sparsebox.models.backbones.staged import Backbone
 from sparsebox.models.detector import Detector
 from sparsebox.models.faster_rcnn.head import BoxHead, pooling_taps
 from sparsebox.models.faster_rcnn.proposals import ProposalHead, propose

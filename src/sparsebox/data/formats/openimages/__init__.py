@@ -1,6 +1,0 @@
-"""Open Images: CSV tables of boxes and of image-level labels, in fractions."""
-
-from sparsebox.data.formats.openimages.reader import find, lacking_columns, read
-from sparsebox.data.formats.openimages.writer import write
-
-__all__ = ["find", "lacking_columns", "read", "write"]

@@ -1,0 +1,1 @@
+"""Reading and writing datasets and detections. Nothing here imports torch."""

@@ -1,0 +1,97 @@
+"""Dataset formats. To add one, put a module with `find`, `read` and `write` beside this file, and a row in `FORMATS`.
+
+`text.py` is a short example. What the formats share lies in `data/reading` and `data/writing`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from sparsebox.data.dataset import Dataset
+from sparsebox.errors import InputError, unknown
+from sparsebox.formats.datasets import coco, native, openimages, text, voc, yolo
+from sparsebox.formats.reading.origin import Origin
+from sparsebox.formats.writing.datasets import Written
+from sparsebox.formats.writing.losses import Capacity
+
+Find = Callable[[Origin], list[Path]]
+
+
+@dataclass(frozen=True)
+class Format:
+    """How one format is recognised, read and written. Its key in `FORMATS` is the `format` of the sources it reads.
+
+    Attributes:
+        title: What messages call it.
+        find: Returns its telltale files among those that were given, or none.
+        find_bare: The same for files that lie in datasets of every format. It is asked only if no `find` succeeds.
+        read: Turns the files that were found into parts: datasets of one source each, which `load` joins.
+        write: Fills an empty folder. The flag says whether to copy the images rather than refer to them.
+        capacity: What it can hold, so that `convert` can say what is lost. None is everything.
+        in_fractions: Whether the boxes of an image of unknown size are fractions of it, rather than pixels.
+        file_per_image: Whether users name the folder of the files that `find` returns, rather than one of them.
+        takes_labels: Whether `read` uses the option `labels`.
+    """
+
+    title: str
+    find: Find | None = None
+    find_bare: Find | None = None
+    read: Callable[[list[Path], Origin], list[Dataset]] | None = None
+    write: Callable[[Dataset, Path, bool], Written] | None = None
+    capacity: Capacity | None = None
+    in_fractions: bool = False
+    file_per_image: bool = False
+    takes_labels: bool = False
+
+
+# Where a folder holds several formats, the one nearest its top is read, and then the first here.
+FORMATS = {
+    "sparsebox": Format("sparsebox", write=native.write),  # `load` knows its manifest, and has no parts to join
+    "text": Format("plain text", find_bare=text.find, read=text.read),
+    "yolo": Format(
+        "YOLO",
+        find=yolo.find,
+        find_bare=yolo.find_bare,
+        read=yolo.read,
+        write=yolo.write,
+        capacity=Capacity(()),
+        in_fractions=True,
+    ),
+    "coco": Format(
+        "COCO",
+        find=coco.find,
+        read=coco.read,
+        write=coco.write,
+        capacity=Capacity(("crowd", "ignore", "difficult", "proposed"), ("area", "numbers")),
+    ),
+    "lvis": Format(  # COCO's reader knows it by its fields
+        "LVIS",
+        write=partial(coco.write, lvis=True),
+        capacity=Capacity(("ignore", "difficult", "proposed"), ("unknown", "partial", "area", "frequency", "numbers")),
+    ),
+    "openimages": Format(
+        "Open Images",
+        find=openimages.find,
+        read=openimages.read,
+        write=openimages.write,
+        capacity=Capacity(("crowd",), ("unknown", "unboxed", "hierarchy")),
+        in_fractions=True,
+        takes_labels=True,
+    ),
+    "voc": Format(
+        "VOC", find=voc.find, read=voc.read, write=voc.write, capacity=Capacity(("difficult",)), file_per_image=True
+    ),
+}
+
+
+def writable() -> list[str]:
+    """Return the names of the formats that can be written."""
+    return [name for name, format in FORMATS.items() if format.write]
+
+
+def check_format(name: str) -> str:
+    """Return the one spelling of a format that can be written."""
+    if (format := name.lower().replace("-", "").replace("_", "")) not in writable():
+        raise InputError(unknown("format", name, writable()))
+    return format

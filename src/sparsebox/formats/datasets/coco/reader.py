@@ -1,0 +1,238 @@
+"""Reading COCO, and LVIS, which adds to each image its absent and its not exhaustively boxed classes."""
+
+import json
+import mmap
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsebox.data.classes import Classes
+from sparsebox.data.dataset import Dataset, split_name
+from sparsebox.data.names import unique_names
+from sparsebox.data.problems import Problems
+from sparsebox.data.tables import Boxes, Coverage, Images, Labels, State
+from sparsebox.errors import InputError
+from sparsebox.files import read_text
+from sparsebox.formats.reading.checks import check_boxes
+from sparsebox.formats.reading.joining import source, whole
+from sparsebox.formats.reading.layout import head
+from sparsebox.formats.reading.origin import Origin
+from sparsebox.formats.reading.rotation import upright
+from sparsebox.formats.reading.rows import numbers
+
+if TYPE_CHECKING:
+    from sparsebox.formats.datasets.coco.schema import Annotation, Category, File, Image
+
+_OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+_USUAL_NAME = re.compile(r"instances|annotation|coco|lvis", re.IGNORECASE)
+
+
+def find(origin: Origin) -> list[Path]:
+    """Return the JSON files that hold boxes. One that the user named is taken at its word, unless it is a list."""
+    if origin.path != origin.root:
+        return [file for file in origin.files(".json") if not head(file).lstrip().startswith("[")]
+    sound = [file for file in _candidates(origin) if _mentions(file, b'"images"', b'"annotations"')]
+    # A damaged file is returned too, so that it is refused: skipping it would lose a split.
+    return origin.nearest(sorted([*sound, *damaged_files(origin)])) if sound else []
+
+
+def _candidates(origin: Origin) -> list[Path]:
+    files = [file for file in origin.files(".json") if not head(file).lstrip().startswith("[")]
+    return [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
+
+
+def damaged_files(origin: Origin) -> list[Path]:
+    """Return the files that are COCO by their name or their start, but are no JSON and have lost their tables."""
+    return [
+        file
+        for file in _candidates(origin)
+        if not _mentions(file, b'"images"', b'"annotations"')
+        and (
+            _USUAL_NAME.search(file.name)
+            or origin.split_of(file)
+            or re.search(r'"(images|annotations|categories|licenses|info)"', head(file))
+        )
+        and not _is_json(file)
+    ]
+
+
+def _is_json(path: Path) -> bool:
+    try:
+        json.loads(read_text(path))
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _mentions(path: Path, *keys: bytes) -> bool:
+    if not head(path, 1):
+        return False  # an empty or unreadable file cannot be mapped
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return all(content.find(key) >= 0 for key in keys)
+
+
+def read(files: list[Path], origin: Origin) -> list[Dataset]:
+    """Read each file as one part, with its own class list."""
+    from sparsebox.formats.datasets.coco.schema import decode
+
+    for file in sorted({*_candidates(origin)} - {*files}):
+        if _mentions(file, b'"images"', b'"annotations"'):
+            origin.note_unread([file])
+        elif _mentions(file, b'"images"', b'"categories"'):
+            message = "It lists images but has no `annotations`, so it was not read. To read it, give this path."
+            origin.problems.add("warning", "other-file", file, "", message)
+    parts = []
+    for file in files:
+        named = re.fullmatch(r"(?:instances|lvis)_(.+)", file.stem)
+        split = origin.assign_split(file) or (split_name(named[1]) if named and len(files) > 1 else None)
+        with origin.problems.reading(file):
+            parts.append(_part(decode(file), file, split, origin))
+    if not all(part.splits for part in parts) and not origin.suggested:
+        # `instances_day.json` beside `night.json` is one file of two, and not the only split.
+        return [replace(part, splits={}) for part in parts]
+    return parts
+
+
+def _part(content: "File", file: Path, split: str | None, origin: Origin) -> Dataset:
+    problems, images = origin.problems, content.images
+    image_ids = _ids([image.id for image in images], "images", file)
+    categories = _true_categories(content)
+    class_ids = _ids([category.id for category in categories], "categories", file)
+    categories = [categories[class_ids[id]] for id in sorted(class_ids)]
+    class_ids = {id: index for index, id in enumerate(sorted(class_ids))}
+    frequency = tuple(str(category.frequency) for category in categories)
+    classes = Classes(
+        unique_names([str(category.name).strip() or str(category.id) for category in categories], class_ids),
+        tuple(class_ids),
+        frequency=frequency if {*frequency} <= {"r", "c", "f"} else (),
+    )
+    size = np.array([[image.height or 0 for image in images], [image.width or 0 for image in images]]).T
+    size = np.nan_to_num(size, posinf=0).round().clip(0, 2**31 - 1)
+    size[~size.all(1)] = 0
+    boxes = _boxes(content.annotations or [], image_ids, class_ids, size, file, problems)
+    lvis = any(image.neg_category_ids is not None or image.not_exhaustive_category_ids is not None for image in images)
+    root, paths = origin.place([_file_name(image) for image in images], file)
+    coverage = Coverage.IMAGE_LABELS if lvis else Coverage.EXHAUSTIVE
+    return Dataset(
+        classes,
+        Images(pa.array(image_ids, None if images else pa.int64()), paths, size),
+        boxes,
+        (source(file, "lvis" if lvis else "coco", root, classes, coverage),),
+        _labels(images, class_ids, file, problems) if lvis else Labels.empty(),
+        whole(split, len(images)),
+    )
+
+
+def _true_categories(content: "File") -> list["Category"]:
+    """Leave out what tools list without its being a class: Roboflow's name of the project, and the background."""
+    parents = {str(own.supercategory) for own in content.categories if str(own.id) != "0"}
+    suspects = {
+        str(own.id)
+        for own in content.categories
+        if (str(own.name) in parents - {"none"} and (own.supercategory == "none" or str(own.id) == "0"))
+        or (str(own.id) == "0" and str(own.name).strip("_").lower() == "background")
+    }
+    if suspects:
+        suspects -= set(map(str, set(map(attrgetter("category_id"), content.annotations or ()))))
+    return [category for category in content.categories if str(category.id) not in suspects]
+
+
+def _degrees(attributes: list[Any], file: Path) -> np.ndarray:
+    """Return CVAT's rotation of each box. It also gives one for an ellipse, whose mask and box are turned already."""
+    from sparsebox.formats.datasets.coco.schema import outlines
+
+    degrees = numbers([str((isinstance(own, dict) and own.get("rotation")) or 0) for own in attributes]).copy()
+    for row, mask in enumerate(outlines(file) if degrees.any() else ()):
+        polygon = mask[0] if mask and isinstance(mask, list) else None
+        if (mask and isinstance(mask, dict)) or (isinstance(polygon, list) and len(polygon) > 8):
+            degrees[row] = 0
+    return degrees
+
+
+def _ids(ids: list[Any], table: str, file: Path) -> dict[Any, int]:
+    """Return the row of each id. Ids are all integers, or else all text."""
+    if not all(type(id) is int and abs(id) < 2**63 for id in ids):
+        ids = list(map(str, ids))
+    rows = {id: row for row, id in enumerate(ids)}
+    if len(rows) < len(ids):
+        first, id = next((row, id) for row, id in enumerate(ids) if rows[id] != row)
+        raise InputError(f"{file}: {table}[{first}] and {table}[{rows[id]}] have the id {id!r}. Give each its own.")
+    return rows
+
+
+def _rows(ids: Sequence[Any], known: dict[Any, int]) -> np.ndarray:
+    """Return the row of each id, or -1. The number 7 and the text "7" are one id."""
+    try:
+        return np.fromiter(map(known.__getitem__, ids), np.int32, len(ids))
+    except KeyError:
+        texts = {str(id): row for id, row in known.items()}
+        return np.array([texts.get(str(id), -1) for id in ids], np.int32)
+
+
+def _file_name(image: "Image") -> str:
+    # LVIS 1.0 gives only an address, which ends in the COCO folder and the file.
+    return (image.file_name or "/".join((image.coco_url or f"{image.id}.jpg").split("/")[-2:])).replace("\\", "/")
+
+
+def _boxes(
+    annotations: list["Annotation"],
+    image_ids: dict[Any, int],
+    class_ids: dict[Any, int],
+    size: np.ndarray,
+    file: Path,
+    problems: Problems,
+) -> Boxes:
+    def column(name: str) -> list[Any]:
+        return list(map(attrgetter(name), annotations))
+
+    def where(row: int) -> tuple[Path, str]:
+        found = annotations[row]
+        return file, f"annotations[{row}] (id {found.id}, image {found.image_id}, bbox {list(found.bbox or ())})"
+
+    def look_up(key: str, table: str, known: dict[Any, int], kind: str) -> np.ndarray:
+        ids = column(key)
+        rows = _rows(ids, known)
+        problems.rows(
+            "error", kind, rows < 0, where, lambda row: f"Its {key} {ids[row]!r} is not in `{table}`. Add it."
+        )
+        return rows
+
+    image = look_up("image_id", "images", image_ids, "unknown-image")
+    label = look_up("category_id", "categories", class_ids, "unknown-class")
+    bboxes = column("bbox")
+    if None in bboxes or {*map(len, bboxes)} - {4}:
+        bboxes = [bbox if bbox and len(bbox) == 4 else (np.nan,) * 4 for bbox in bboxes]
+    xyxy = np.fromiter(chain.from_iterable(bboxes), np.float64, 4 * len(bboxes)).reshape(-1, 4)
+    xyxy[:, 2:] += xyxy[:, :2]
+    if any(attributes := column("attributes")):
+        xyxy = upright(xyxy, _degrees(attributes, file), where, problems)
+    boxes = Boxes(image, label, xyxy, area=np.array(column("area"), np.float64))
+    for row, own in enumerate(annotations):
+        if own.iscrowd or own.ignore or own.difficult or own.proposed:
+            boxes.crowd[row], boxes.ignore[row] = bool(own.iscrowd), bool(own.ignore)
+            boxes.difficult[row], boxes.proposed[row] = bool(own.difficult), bool(own.proposed)
+    known = np.flatnonzero((image >= 0) & (label >= 0))
+    boxes = boxes if len(known) == len(boxes) else boxes[known]
+    return check_boxes(boxes, size, lambda row: where(known[row]), problems)
+
+
+def _labels(images: list["Image"], class_ids: dict[Any, int], file: Path, problems: Problems) -> Labels:
+    lists = [ids or () for image in images for ids in (image.neg_category_ids, image.not_exhaustive_category_ids)]
+    ids = list(chain.from_iterable(lists))
+    image, partial = np.divmod(np.repeat(np.arange(len(lists)), list(map(len, lists))), 2)
+    label = _rows(ids, class_ids)
+    problems.rows(
+        "warning",
+        "unknown-label",
+        label < 0,
+        lambda row: (file, f"image {images[image[row]].id}"),
+        lambda row: f"It lists the category {ids[row]!r}, which is not in `categories` and was skipped.",
+    )
+    return Labels(image, label, np.where(partial, State.PARTIAL, State.ABSENT))[label >= 0]

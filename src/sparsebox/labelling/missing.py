@@ -1,0 +1,122 @@
+"""`missing`: the objects that are probably there but not labelled."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from sparsebox.boxes import NEAR_IOU
+from sparsebox.console import log
+from sparsebox.data import Dataset, Detections, State
+from sparsebox.data.detections import ScoredBoxes
+from sparsebox.errors import InputError
+from sparsebox.evaluation.found import matched, named
+from sparsebox.evaluation.scores import plain
+from sparsebox.evaluation.unlabelled import Verdict, judge
+from sparsebox.files import PathLike, refuse_existing
+from sparsebox.formats.detection_files import check_output, write_detections
+from sparsebox.formats.load import Data, Reading, load
+from sparsebox.formats.sizes import with_sizes
+from sparsebox.labelling.page import write_page
+from sparsebox.reports.notebook import candidates_html
+from sparsebox.run_files import is_run
+
+_LOWEST = 0.01  # the estimate of the missing share reads detections below the user's threshold too
+
+
+@dataclass(frozen=True, eq=False)
+class Missing:
+    """Likely unlabelled objects.
+
+    Attributes:
+        detections: The candidates, best first.
+        classes: For each class, its `boxes`, its `candidates`, how many of those lie `in_verified` images, and the
+            estimated `missing_share` of its objects, which is `None` if the model finds too few labelled ones.
+        best_rejected: The highest score among the candidates that fell below the threshold.
+        page: The review page, if one was written.
+    """
+
+    detections: Detections
+    classes: dict[str, dict[str, Any]]
+    min_score: float
+    best_rejected: float | None
+    page: Path | None
+
+    def _repr_html_(self) -> str:
+        return candidates_html(self.classes, self.min_score)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the document that `missing --json` prints."""
+        counts = {"candidates": len(self.detections), "min_score": self.min_score, "best_rejected": self.best_rejected}
+        return counts | {"classes": self.classes, "page": self.page and str(self.page)}
+
+
+def missing(
+    run: PathLike | Detections,
+    data: Data,
+    out: PathLike | None = None,
+    *,
+    split: str | None = None,
+    min_score: float = 0.1,
+    iou: float = NEAR_IOU,
+    page: PathLike | None = None,
+    count: int = 500,
+    device: str = "auto",
+    format: str | None = None,
+    model_names: PathLike | None = None,
+    trust_ids: bool = False,
+    **reading: Unpack[Reading],
+) -> Missing:
+    """Rank the detections that no label explains, whatever the state of their class.
+
+    Args:
+        run: A run, or detections from any model, in memory or in a file.
+        out: A new file for the candidates; `.json` is COCO results.
+        split: The split to search; by default the training split.
+        min_score: Leave out weaker candidates.
+        iou: A detection that overlaps a box of its class by more than this is that object.
+        page: A new review page. By default it lies beside `out`, if the images are at hand.
+        count: How many candidates the page shows; 0 for no page.
+        format, model_names, trust_ids: For a file of detections, as in `evaluate`.
+    """
+    if not (0 <= min_score <= 1 and 0 <= iou < 1 and count >= 0):
+        raise InputError("--min-score and --iou are between 0 and 1, and --count is at least 0.")
+    if out is not None:
+        check_output(out, None)
+    wanted = Path(page) if page else Path(out).with_suffix(".html") if out else None
+    if wanted and count:
+        refuse_existing(wanted)
+    whole = load(data, **reading)
+    dataset = with_sizes(whole.select(whole.training_rows(split)))
+    lowest = min(min_score, _LOWEST)
+    if not isinstance(run, Detections) and is_run(Path(run)):
+        from sparsebox.inference.predict import predict
+
+        run = predict(run, dataset, min_score=lowest, device=device)
+
+    of_file = {"format": format, "model_names": model_names or reading.get("names"), "trust_ids": trust_ids}
+    scores = matched(dataset, run, max(iou, 0.5), box_format=reading.get("box_format"), **of_file)
+    judged = judge(scores, lowest, near=iou, trust=False)
+    found = judged.found[judged.verdict == Verdict.OPEN]
+    found = found[np.argsort(-found.score, kind="stable")]
+    kept, rejected = found[found.score >= min_score], found.score[found.score < min_score]
+    best_rejected = float(rejected[0]) if len(rejected) else None
+    if not len(kept):
+        best = f"The best one below it scores {best_rejected:.3g}." if best_rejected else "None lies below it either."
+        log.info(f"No unexplained detection reaches --min-score {min_score:g}. {best}")
+    if out is not None:
+        write_detections(named(kept, dataset), out)
+    written = write_page(dataset, kept[:count], wanted, data, reading) if wanted and count and len(kept) else None
+    classes = _classes(dataset, kept, judged.boxes, 1 - judged.labelled_shares())
+    return Missing(named(kept, dataset), classes, min_score, best_rejected, written)
+
+
+def _classes(dataset: Dataset, kept: ScoredBoxes, boxes: np.ndarray, shares: np.ndarray) -> dict[str, dict[str, Any]]:
+    verified = dataset.states_at(kept.image, kept.label) >= State.ABSENT
+    counts = (np.bincount(labels, minlength=len(boxes)) for labels in (kept.label, kept.label[verified]))
+    rows = zip(*(column.tolist() for column in (boxes, *counts, shares)), strict=True)
+    keys = "boxes", "candidates", "in_verified", "missing_share"
+    return plain(
+        {name: dict(zip(keys, row, strict=True)) for name, row in zip(dataset.classes.names, rows, strict=True)}
+    )

@@ -1,0 +1,1 @@
+"""Pretrained timm networks as the source of feature maps."""

@@ -1,0 +1,1 @@
+"""The commands that work on datasets. Nothing here imports torch."""

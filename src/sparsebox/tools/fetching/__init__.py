@@ -1,0 +1,1 @@
+"""The steps of `fetch`: where the public datasets are, and downloading them."""

@@ -1,0 +1,131 @@
+"""What a dataset holds, what is wrong with it, and how to train on it."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from sparsebox.boxes import area
+from sparsebox.data.dataset import Dataset, is_held_out
+from sparsebox.data.problems import Problems
+from sparsebox.data.tables import Coverage, State
+from sparsebox.display import Displayed
+from sparsebox.errors import InputError
+from sparsebox.formats.load import Data, Reading, load
+from sparsebox.formats.sizes import in_fractions
+from sparsebox.tools.checks import check_annotations, check_box_sides, check_images, whole_images
+
+_PERCENTILES = {"min": 0, "p5": 5, "median": 50, "p95": 95, "max": 100}
+
+
+class Inspection(dict[str, Any], Displayed):
+    """The result of `inspect`: a plain dictionary, which a notebook shows as a table."""
+
+
+def inspect(data: Data, *, split: str | None = None, decode: bool = False, **reading: Unpack[Reading]) -> Inspection:
+    """Return a dataset's counts, label states, box sizes and problems, as plain JSON values. Faults do not stop it.
+
+    Args:
+        data: A dataset, or its folder or annotation file.
+        split: One split; all by default, with each image counted once.
+        decode: Decode every image, which finds truncated files and sizes that disagree with the labels.
+    """
+    dataset = load(data, split, strict=False, **reading)
+    boxes, names = dataset.boxes, dataset.classes.names
+    given = "DATA" if isinstance(data, Dataset) else os.fspath(data)
+    found = Problems()
+    measured, depth = check_images(dataset, decode, found)
+    per_class = np.bincount(boxes.label, minlength=len(names))
+    check_annotations(dataset, per_class, given, found)
+    check_box_sides(dataset, measured, found)
+    problems = sorted([*dataset.problems, *found.all()], key=lambda problem: problem.severity)
+    per_image = np.bincount(boxes.image, minlength=len(dataset))
+    document = {
+        "images": len(dataset),
+        "boxes": len(boxes),
+        "classes": dict(zip(names, per_class.tolist(), strict=True)),
+        "formats": list(dict.fromkeys(source.format for source in dataset.sources)),
+        "splits": {
+            name: {"images": len(rows), "boxes": int(per_image[rows].sum())} for name, rows in dataset.splits.items()
+        },
+        "images_without_boxes": int((per_image == 0).sum()),
+        "boxes_per_image": len(boxes) / max(len(dataset), 1),
+        "classes_per_image": _boxed_cells(dataset) / max(len(dataset), 1),
+        "flags": {flag: int(np.count_nonzero(getattr(boxes, flag))) for flag in ("crowd", "ignore", "difficult")},
+        "withheld_boxes": len(dataset.withheld),
+        "states": {
+            name: {state.name.lower(): row[state] for state in reversed(State)}
+            for name, row in zip(names, dataset.state_counts().tolist(), strict=True)
+        },
+        "box_sizes": _box_sizes(dataset, measured),
+        "image_check": depth,
+        "history": list(dataset.history),
+        "problems": [asdict(problem) for problem in problems],
+        "train": _training_advice(dataset, given, split, reading),
+    }
+    return Inspection(document)
+
+
+def _boxed_cells(dataset: Dataset) -> int:
+    """Count the pairs of image and class that have a box."""
+    image, label = dataset.boxes.image, dataset.boxes.label
+    blocks = (np.sort(dataset.cells(image[block], label[block])) for block in whole_images(image))
+    return sum(1 + int(np.count_nonzero(np.diff(cells))) for cells in blocks)
+
+
+def _box_sizes(dataset: Dataset, measured: np.ndarray) -> dict[str, Any]:
+    """Describe the side of the square with each box's area: in pixels, or as a fraction where no size is known."""
+    boxes, declared = dataset.boxes, ~in_fractions(dataset)
+    scale = np.where(declared | ~measured.all(1), 1, measured.prod(1))
+    areas = np.empty(len(boxes), np.float32)
+    for block in whole_images(boxes.image):
+        areas[block] = area(boxes.xyxy[block]) * scale[boxes.image[block]]
+    in_pixels = (declared | measured.all(1))[boxes.image]
+    sizes: dict[str, Any] = {}
+    for unit, chosen in (("pixels", in_pixels), ("fractions", ~in_pixels)):
+        if chosen.any():
+            ordered = areas if chosen.all() else areas[chosen]
+            ordered.sort()
+            places = {name: round(share / 100 * (len(ordered) - 1)) for name, share in _PERCENTILES.items()}
+            sizes[unit] = {"boxes": len(ordered)} | {name: float(ordered[at]) ** 0.5 for name, at in places.items()}
+            if unit == "pixels":
+                counts = np.diff([0, *np.searchsorted(ordered, np.array([32**2, 96**2], np.float32)), len(ordered)])
+                sizes[unit] |= dict(zip(("small", "medium", "large"), counts.tolist(), strict=True))
+    return sizes
+
+
+def _training_advice(dataset: Dataset, given: str, split: str | None, reading: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the `train` command for this data, and what to know before running it."""
+    notes, words = [], ["sparsebox", "train", f"./{given}" if given.startswith("-") else given]
+    # Data that was inspected by its val or test split is still not trained on that.
+    usable = [name for name in dataset.splits if not is_held_out(name)]
+    try:
+        rows, chosen = dataset.training_rows(), split is not None
+    except InputError:
+        rows, chosen = dataset.splits[(usable or [*dataset.splits])[0]], True
+        if split is None and not usable:
+            notes.append("Every split is meant for scoring. To train on one all the same, name it with --split.")
+    if chosen and usable:
+        words += ["--split", usable[0]]
+    for key, value in reading.items():
+        if value:
+            text = str(value) if isinstance(value, str | int | os.PathLike) else ",".join(value)
+            words += [f"--{key.replace('_', '-')}", *([] if value is True else [text])]
+
+    coverages = dataset.coverages(rows)
+    if dataset.ignorable_gaps(rows):
+        notes.append("Some classes were not looked for in some images. The default method allows for that.")
+    elif Coverage.IMAGE_LABELS in coverages:
+        notes.append("No class is known to be absent anywhere. Add the image-level labels with --labels FILE.")
+    elif Coverage.SPARSE in coverages:
+        notes.append("Some classes are boxed in only some of the images. The default method allows for that.")
+    else:
+        notes.append("Whatever has no box counts as background. If labels are missing, add --incomplete CLASSES.")
+    if split is None and ("val" not in dataset.splits or np.isin(dataset.splits["val"], rows, kind="table").all()):
+        notes.append("There are no separate images to validate on. `sparsebox split` holds some out.")
+    run = Path("runs", Path(given).resolve().stem or "first")
+    return {"command": shlex.join([*words, "--out", run.as_posix()]), "notes": notes}

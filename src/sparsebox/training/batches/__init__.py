@@ -1,0 +1,1 @@
+"""From a dataset to batches: examples, their order, their augmentation and the loader."""

@@ -1,0 +1,1 @@
+"""What a run learns beyond its labels: pseudo labels, distillation and replay."""

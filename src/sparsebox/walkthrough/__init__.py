@@ -1,1 +1,0 @@
-"""The demo: the main job from start to finish, on generated scenes."""

@@ -1,0 +1,123 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from sparsebox import State, sparsify, train
+from sparsebox.data import Boxes, Coverage
+from sparsebox.data.detections import ScoredBoxes
+from sparsebox.evaluation.found import named
+from sparsebox.sampling import Propensity
+from sparsebox.training import DetectionDataset, DetectionLoader, loop
+from sparsebox.training.learner import Learner
+from sparsebox.training.methods import choose_rules
+from sparsebox.training.settings import Settings
+from sparsebox.training.teachers.self_training import SelfTraining
+from tests.sampling.cases import targets_of
+from tests.toy import TINY
+
+
+@pytest.fixture(scope="module")
+def sparse(scenes):
+    """Each training scene forty times, with 60% of the wheels' labels deleted."""
+    own = scenes.split("train")
+    images = replace(own.images[np.arange(len(own)).repeat(40)], id=list(range(40 * len(own))))
+    boxes = Boxes.concat([replace(own.boxes, image=own.boxes.image * 40 + copy) for copy in range(40)])
+    return sparsify(replace(own, images=images, boxes=boxes, splits={}), 0.6, classes="wheel")
+
+
+def perfect(dataset):
+    boxes = Boxes.concat([dataset.boxes, dataset.withheld])
+    return ScoredBoxes(boxes.image, boxes.label, boxes.xyxy, np.random.default_rng(7).uniform(0.5, 1, len(boxes)))
+
+
+def coach_of(dataset):
+    examples = DetectionDataset(replace(dataset, withheld=Boxes.empty()))
+    return SelfTraining(
+        examples, DetectionLoader(examples), choose_rules(examples.data, Settings(), torch.device("cpu")), Settings()
+    )
+
+
+def test_the_propensity_rule_gives_the_gradient_of_its_likelihood():
+    targets = targets_of([[0, 0, 10, 10]], [0], [State.PARTIAL, State.UNKNOWN, State.ABSENT])
+    far_near_and_on_the_box = torch.tensor([[[50, 50, 60, 60], [0, 0, 10, 4], [0, 0, 10, 9.0]]])
+    logits, shares = torch.randn(1, 3, 3, requires_grad=True), torch.tensor([0.5, 0.2, 0.3])
+    weights = Propensity(shares)(far_near_and_on_the_box, targets, logits.detach().sigmoid())
+    weighted = torch.autograd.grad(-(weights * (1 - logits.sigmoid()).log()).sum(), logits)[0]
+    chance = torch.tensor([[0.5, 0.2, 1], [1, 0.2, 1], [1, 1, 1]])
+    torch.testing.assert_close(weighted, torch.autograd.grad(-(1 - chance * logits.sigmoid()).log().sum(), logits)[0])
+
+
+def test_a_review_by_a_good_model_estimates_the_share_and_adds_only_real_objects(sparse):
+    coach = coach_of(sparse)
+    figures = coach.review(named(perfect(sparse), sparse))
+    assert figures["labelled"] == {"wheel": pytest.approx(0.4, abs=0.07)}
+    assert coach.rule.shares.tolist() == pytest.approx([1, 1, figures["labelled"]["wheel"], 1, 1])
+    deleted = {(image, *box) for image, box in zip(sparse.withheld.image, sparse.withheld.xyxy.tolist(), strict=True)}
+    added = {(image, *box) for image, box in zip(coach.boxes.image, coach.boxes.xyxy.tolist(), strict=True)}
+    assert added <= deleted and len(added) > 0.6 * len(deleted)
+    example = coach.examples[coach.boxes.image[0]]
+    assert 2 in example.labels and example.states[2] == State.PARTIAL
+    labelled = np.isin(np.arange(len(sparse)), sparse.boxes.image[sparse.boxes.label == 2])
+    assert coach.loader.plan.repeats == pytest.approx(np.where(labelled, 1 / figures["labelled"]["wheel"], 1))
+
+
+def test_a_model_that_errs_on_the_labelled_objects_adds_nothing(sparse):
+    found = perfect(sparse)
+    mistakes = replace(found[found.label == 0], label=np.full((found.label == 0).sum(), 2))  # cars taken for wheels
+    assert coach_of(sparse).review(named(ScoredBoxes.concat([found, mistakes]), sparse))["new_boxes"] == 0
+
+
+def three_sources(sparse):
+    """Wheels are boxed in half of the images. The other half is two sources that lack the class."""
+    whole = replace(sparse, boxes=Boxes.concat([sparse.boxes, sparse.withheld]))
+    source = np.array([0, 0, 1, 2])[np.arange(len(whole)) % 4]
+    lacking = np.where(np.arange(5) == 2, Coverage.UNANNOTATED, Coverage.EXHAUSTIVE)
+    sources = tuple(replace(whole.sources[0], coverage=row) for row in (0 * lacking, lacking, lacking))
+    hidden = (whole.boxes.label == 2) & (source[whole.boxes.image] > 0)
+    images = replace(whole.images, source=source)
+    return replace(whole, images=images, sources=sources, boxes=whole.boxes[~hidden], withheld=whole.boxes[hidden])
+
+
+def test_a_class_that_a_source_lacks_is_background_there_unless_the_model_is_sure(sparse):
+    merged = three_sources(sparse)
+    coach = coach_of(merged)
+    assert coach.rule.shares.tolist() == [1, 1, 0.5, 1, 1] and coach.loader.plan.repeats is None
+    # In other scenes the model finds no wheels, so all are labelled, and the class is plain background there.
+    figures = coach.review(named(perfect(replace(merged, withheld=Boxes.empty())), merged))
+    assert figures == {"new_boxes": 0, "labelled": {"wheel": 1}} and coach.rule.shares.tolist() == [1] * 5
+
+
+def test_only_a_source_that_shows_a_class_gets_new_boxes_of_it(sparse):
+    merged = three_sources(sparse)
+    source = merged.images.source[merged.withheld.image]
+    strays = merged.withheld[source == 2][::20]
+    found = perfect(replace(merged, withheld=Boxes.concat([merged.withheld[source == 1], strays])))
+    coach = coach_of(merged)
+    coach.review(named(found, merged))
+    assert len(strays) > 5 and set(merged.images.source[coach.boxes.image]) == {1}
+    assert len(coach.boxes) > 0.6 * (source == 1).sum()
+
+
+def test_on_complete_labels_auto_is_the_baseline(scenes, run, tmp_path):
+    baseline = train(scenes, tmp_path / "run", method="baseline", **TINY)
+    torch.testing.assert_close(*(load_file(own / "model.safetensors") for own in (run, baseline)), atol=0, rtol=0)
+
+
+def test_a_run_resumes_with_what_its_reviews_found(sparse, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(loop, "detect", lambda *_: named(perfect(sparse), sparse))
+    settings, step = TINY | {"steps": 10}, Learner.step
+    whole = train(sparse, tmp_path / "whole", **settings)
+    entries = [json.loads(line) for line in (whole / "log.jsonl").read_text().splitlines()]
+    assert [entry["step"] for entry in entries if entry.get("new_boxes")] == [4, 7]
+    assert "Only some wheel are boxed" in caplog.text
+
+    monkeypatch.setattr(Learner, "step", lambda self, batch, at, steps: 1 / (at - 6) and step(self, batch, at, steps))
+    with pytest.raises(ZeroDivisionError):
+        train(sparse, tmp_path / "broken", **settings)
+    monkeypatch.setattr(Learner, "step", step)
+    resumed = train(sparse, tmp_path / "broken", resume=True)
+    torch.testing.assert_close(*(load_file(own / "model.safetensors") for own in (whole, resumed)), atol=0, rtol=0)
