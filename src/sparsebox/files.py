@@ -31,6 +31,17 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}.") from None
 
 
+def read_json(path: Path) -> Any:
+    """Return a small JSON file's content."""
+    text = read_text(path)
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}. Correct or restore it.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be one of our JSON files.") from None
+
+
 class _TextLoader(yaml.BaseLoader):
     """Refuses a key with two values, of which PyYAML would silently keep the last."""
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from sparsebox import InputError, load
 from sparsebox.data.images import MAX_PIXELS, read_image, read_size
-from sparsebox.formats.reading.layout import find_images
+from sparsebox.formats.reading.folders import find_images
 
 COLOURS = np.array([[(250, 10, 10), (10, 250, 10)], [(10, 10, 250), (128, 128, 128)]], np.uint8)
 PICTURE = COLOURS.repeat(16, 0).repeat(48, 1)  # 96 wide and 32 high

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from sparsebox import InputError, convert, load, show
-from sparsebox.formats.reading.layout import find_images
+from sparsebox.formats.reading.folders import find_images
 from tests.formats.samples import (
     CORNERS,
     IMAGE,

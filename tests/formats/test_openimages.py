@@ -91,7 +91,7 @@ def chain(depth):
         (tree("root", tree("/m/cat", tree("b", tree("/m/cat")))), "cycle"),
         (tree("root", tree("/m/cat", tree("/m/cat"))), "cycle"),
         (chain(70), "deeper than 64 levels"),
-        ('{"Subcategory": [' * 50_000, "deeper than 64 levels"),
+        ('{"Subcategory": [' * 50_000, "nested too deeply"),
         (tree("root", tree("b")), "lacks the classes /m/cat"),
         (tree("root", "/m/cat"), "write each class as"),
     ],

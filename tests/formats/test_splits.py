@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sparsebox import InputError, load, merge, split
-from sparsebox.formats.reading.layout import split_in
+from sparsebox.formats.reading.split_names import split_in
 from tests.formats.samples import IMAGE, ROW, coco, problems_of, splits_of, voc, voc_box, write
 
 CAT = voc(voc_box())

@@ -13,13 +13,14 @@ from sparsebox import InputError, convert, evaluate, load, read_detections, writ
 from sparsebox.cli.options import FORMAT_NAMES, PROTOCOL_NAMES
 from sparsebox.data import Boxes, Classes, Dataset, Images
 from sparsebox.evaluation.protocols import PROTOCOLS, Protocol
+from sparsebox.formats import sizes
 from sparsebox.formats.datasets import FORMATS, Format, writable
 from sparsebox.formats.detections import DETECTION_FORMATS, DetectionFormat
 from sparsebox.formats.reading.detections import assemble, keys
 from sparsebox.formats.reading.joining import source
+from sparsebox.formats.writing.capacity import Capacity
 from sparsebox.formats.writing.datasets import as_fractions, place_images
 from sparsebox.formats.writing.detections import class_keys, corners, image_keys
-from sparsebox.formats.writing.losses import Capacity
 from tests.evaluation.cases import A, B, found_of, truth_of
 
 
@@ -38,7 +39,8 @@ def read_toy(files, origin):
 
 def test_a_dataset_format(scenes, tmp_path, monkeypatch):
     toy = Format("Toy", find=lambda origin: origin.files(".toy"), read=read_toy, write=write_toy)
-    monkeypatch.setitem(FORMATS, "toy", replace(toy, capacity=Capacity(()), in_fractions=True))
+    monkeypatch.setitem(FORMATS, "toy", replace(toy, capacity=Capacity(())))
+    monkeypatch.setattr(sizes, "FRACTION_FORMATS", {"toy"})
     difficult = replace(scenes, boxes=replace(scenes.boxes, difficult=np.arange(len(scenes.boxes)) < 2))
     assert any(line.startswith("2 difficult boxes") for line in convert(difficult, "toy", tmp_path / "toy").lost)
     assert load(tmp_path / "toy").boxes.xyxy.max() <= 1

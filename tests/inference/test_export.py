@@ -18,7 +18,7 @@ import sparsebox
 from sparsebox import InputError, export, load_model
 from sparsebox.data import Classes
 from sparsebox.data.images import read_image
-from sparsebox.formats.reading.layout import find_images
+from sparsebox.formats.reading.folders import find_images
 from sparsebox.inference.model_file import write_model
 from sparsebox.inference.onnx import build
 from sparsebox.inference.onnx.check import check

@@ -8,7 +8,7 @@ from sparsebox import InputError, inspect, merge, split
 from sparsebox.boxes import iou
 from sparsebox.tools.copies import grouping, search
 from sparsebox.tools.copies.find import groups_of, picture_numbers
-from sparsebox.tools.merging.shared import _repeats
+from sparsebox.tools.merging.shared_images import _repeats
 from tests.data.dense import plain_dataset
 
 

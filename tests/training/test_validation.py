@@ -6,8 +6,8 @@ from PIL import Image
 
 from sparsebox import InputError, load
 from sparsebox.data import State
+from sparsebox.experiments.datasets import material
 from sparsebox.experiments.grid import find_grid, read_grid
-from sparsebox.experiments.material import material
 from sparsebox.training import DetectionDataset
 from sparsebox.training.settings import Settings
 from sparsebox.training.stages import hold_out

@@ -80,7 +80,7 @@ def evaluate(
     from sparsebox.evaluation.scoring import check_score, load_truth
     from sparsebox.evaluation.unjudged import unjudged_note
     from sparsebox.files import refuse_existing
-    from sparsebox.formats.csv_cells import write_sheet
+    from sparsebox.formats.spreadsheets import write_sheet
 
     check_score(score, "--score")
     outputs = [path for path in (csv, curves, confusion) if path]

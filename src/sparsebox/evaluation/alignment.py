@@ -10,7 +10,7 @@ from sparsebox.console import log
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.detections import Detections, ScoredBoxes
 from sparsebox.errors import InputError, listing, unknown
-from sparsebox.evaluation.mistakes import neighbours
+from sparsebox.evaluation.error_analysis import neighbours
 from sparsebox.evaluation.pairing import AMBIGUOUS, by_number, find_classes, find_images, image_names, other_images
 from sparsebox.evaluation.protocols import Protocol
 from sparsebox.files import PathLike

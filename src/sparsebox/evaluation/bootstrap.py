@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from sparsebox.errors import InputError
-from sparsebox.evaluation.averaging import average, known_mean, mean_ap
+from sparsebox.evaluation.average_precision import average, known_mean, mean_ap
 from sparsebox.evaluation.compiled import in_parallel
 from sparsebox.evaluation.matching import Matches
 

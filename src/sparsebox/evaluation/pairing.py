@@ -13,7 +13,7 @@ from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.detections import Detections
 from sparsebox.errors import InputError, listing
-from sparsebox.formats.reading.layout import stem_of
+from sparsebox.formats.reading.folders import stem_of
 
 AMBIGUOUS = -2
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from sparsebox.display import Displayed
 from sparsebox.errors import InputError, counted
-from sparsebox.evaluation.averaging import average, known_mean, mean_ap
+from sparsebox.evaluation.average_precision import average, known_mean, mean_ap
 from sparsebox.evaluation.bootstrap import Interval, Resampling, bootstrap
 from sparsebox.evaluation.chances import chances
+from sparsebox.evaluation.error_analysis import Errors, find_errors
 from sparsebox.evaluation.matching import Matches
-from sparsebox.evaluation.mistakes import Errors, find_errors
 
 Names = str | Sequence[str]
 

@@ -11,7 +11,7 @@ from sparsebox.data.detections import Detections, ScoredBoxes, check_numbers
 from sparsebox.data.hierarchy import expand, expand_labels
 from sparsebox.data.tables import Boxes
 from sparsebox.errors import InputError
-from sparsebox.evaluation import diagnosis
+from sparsebox.evaluation import mismatch
 from sparsebox.evaluation.alignment import counted_from_zero, image_rows, relabel, same_unit
 from sparsebox.evaluation.matching import match
 from sparsebox.evaluation.pairing import find_classes, find_split
@@ -128,7 +128,7 @@ def pair(
         detections = counted_from_zero(dataset, detections, rows, rules, names, source)
     found, label, skipped = relabel(dataset, detections, rows, find_classes(dataset.classes, detections), source)
     dataset, found, rules = same_unit(dataset, found, detections, rows, rules)
-    check = None if trust_ids else partial(diagnosis.check, detections=detections, label=label, source=source)
+    check = None if trust_ids else partial(mismatch.check, detections=detections, label=label, source=source)
     return Paired(dataset, found, rules, split, skipped, check)
 
 

@@ -13,8 +13,8 @@ from sparsebox.data import Dataset
 from sparsebox.errors import InputError, TrainingError, listing, unknown
 from sparsebox.evaluation import evaluate
 from sparsebox.evaluation.protocols import choose_protocol
+from sparsebox.experiments.datasets import material
 from sparsebox.experiments.grid import find_grid, read_grid
-from sparsebox.experiments.material import material
 from sparsebox.experiments.planning import ALL_LABELS, Plan, plan_grid
 from sparsebox.experiments.results import reported_classes, results_of
 from sparsebox.experiments.scheduling import do_jobs

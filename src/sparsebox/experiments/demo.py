@@ -17,11 +17,11 @@ from sparsebox.files import PathLike, free_name, refuse_existing
 from sparsebox.formats.convert import save
 from sparsebox.inference.model import Model, load_model
 from sparsebox.inference.predict import predict
+from sparsebox.reports.chart_data import Entry
 from sparsebox.reports.compose import View, compose
 from sparsebox.reports.draw import draw_boxes, side_by_side
 from sparsebox.reports.history import read_history
 from sparsebox.reports.pages import save_page
-from sparsebox.reports.sheet import Entry
 from sparsebox.run_files import REPORT
 from sparsebox.tools.sparsify import sparsify
 from sparsebox.training.train import train

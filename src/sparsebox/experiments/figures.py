@@ -67,7 +67,7 @@ def figure(
     parts = open_images_parts(whole.classes) if parts == OPEN_IMAGES else parts
 
     if kind == "ignored":
-        from sparsebox.experiments.ignored import IgnoredProposals
+        from sparsebox.experiments.ignored_proposals import IgnoredProposals
 
         painter = IgnoredProposals(paths[0], whole, split, parts, seed)
         rows = choose_images(painter.dataset, classes, ids, count, seed, painter.candidates())

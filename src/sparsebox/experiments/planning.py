@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 from sparsebox.console import quiet
 from sparsebox.data import Dataset
 from sparsebox.errors import InputError
+from sparsebox.experiments.datasets import Material
 from sparsebox.experiments.grid import Ensemble, Grid
 from sparsebox.experiments.jobs import Job, Prediction
-from sparsebox.experiments.material import Material
 from sparsebox.formats.convert import save
 from sparsebox.run_files import MODEL
 from sparsebox.tools.sparsify import sparsify

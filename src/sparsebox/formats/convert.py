@@ -13,9 +13,9 @@ from sparsebox.errors import InputError
 from sparsebox.files import PathLike, new_folder, refuse_existing
 from sparsebox.formats.datasets import FORMATS, check_format
 from sparsebox.formats.load import Data, Reading, load
-from sparsebox.formats.reading.layout import STATES
-from sparsebox.formats.states import record_states
-from sparsebox.formats.writing.losses import fitted, lost_states
+from sparsebox.formats.reading.folders import STATES
+from sparsebox.formats.states_file import record_states
+from sparsebox.formats.writing.capacity import fitted, lost_states
 
 
 @dataclass(frozen=True)

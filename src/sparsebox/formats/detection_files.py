@@ -1,4 +1,4 @@
-"""Reading and writing detections, in any format of `detection_formats`."""
+"""Reading and writing detections, in any format of `DETECTION_FORMATS`."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager

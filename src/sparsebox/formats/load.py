@@ -8,21 +8,22 @@ from typing import TypedDict, Unpack
 import numpy as np
 
 from sparsebox.data.dataset import Dataset
+from sparsebox.data.gaps import declare
 from sparsebox.data.problems import enforce
 from sparsebox.errors import InputError, listing, unknown
 from sparsebox.files import PathLike
 from sparsebox.formats.datasets import FORMATS, Format, coco, native, openimages, voc
-from sparsebox.formats.reading.checks import check_boxes
+from sparsebox.formats.reading.box_checks import check_boxes
 from sparsebox.formats.reading.class_files import with_hierarchy
-from sparsebox.formats.reading.finder import rooted
+from sparsebox.formats.reading.folders import MANIFEST, STATES, head
+from sparsebox.formats.reading.image_checks import note_shared_files, note_unannotated
+from sparsebox.formats.reading.image_finder import rooted
 from sparsebox.formats.reading.joining import join
-from sparsebox.formats.reading.layout import MANIFEST, STATES, head
 from sparsebox.formats.reading.origin import Origin
-from sparsebox.formats.reading.photos import note_shared_files, note_unannotated
-from sparsebox.formats.reading.splits import note_strays
 from sparsebox.formats.reading.text_files import BOX_FORMATS
+from sparsebox.formats.reading.unassigned import note_strays
 from sparsebox.formats.sizes import in_fractions
-from sparsebox.formats.states import declare, with_recorded_states
+from sparsebox.formats.states_file import with_recorded_states
 
 Data = Dataset | PathLike
 

@@ -13,16 +13,16 @@ from sparsebox.data.problems import Problems, enforce
 from sparsebox.data.tables import Boxes
 from sparsebox.errors import InputError
 
+# The dataset formats whose boxes are fractions of the image, and stay so until its size is known.
+FRACTION_FORMATS = {"yolo", "openimages"}
+
 
 def in_fractions(dataset: Dataset) -> np.ndarray:
     """Return `(N,)` booleans: whether an image's boxes are fractions of it rather than pixels.
 
     They are where the size is unknown, unless the format gives pixels without a size, as per-image text files do.
     """
-    from sparsebox.formats.datasets import FORMATS  # late, since the formats themselves import this module
-
-    names = {name for name, format in FORMATS.items() if format.in_fractions}
-    relative = np.array([source.format in names for source in dataset.sources], bool)
+    relative = np.array([source.format in FRACTION_FORMATS for source in dataset.sources], bool)
     return ~dataset.images.size.all(1) & relative[dataset.images.source]
 
 

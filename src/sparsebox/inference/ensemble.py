@@ -15,11 +15,10 @@ from sparsebox.data.detections import check_numbers
 from sparsebox.errors import InputError, listing
 from sparsebox.evaluation import Scores
 from sparsebox.evaluation.found import validation_scores
-from sparsebox.files import PathLike
+from sparsebox.files import PathLike, read_json
 from sparsebox.formats.detection_files import check_output, read_detections, write_detections
 from sparsebox.formats.detections import DETECTION_FORMATS
 from sparsebox.formats.load import Reading
-from sparsebox.formats.reading.class_files import read_json
 from sparsebox.inference.ancestors import hierarchy_of, with_ancestors
 from sparsebox.inference.fusion import best_first, fuse
 from sparsebox.inference.inputs import Inputs, images_of

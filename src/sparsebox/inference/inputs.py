@@ -11,7 +11,7 @@ from sparsebox.data.images import READABLE, SUFFIXES
 from sparsebox.errors import InputError
 from sparsebox.files import PathLike
 from sparsebox.formats.load import Data, Reading, load
-from sparsebox.formats.reading.layout import find_images
+from sparsebox.formats.reading.folders import find_images
 
 Inputs = Data | Sequence[PathLike]
 _NOT_UTF8 = re.compile(r"[\udc80-\udcff]")  # as Python spells such bytes

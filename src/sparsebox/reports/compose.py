@@ -9,12 +9,12 @@ import numpy as np
 from sparsebox.console import log
 from sparsebox.errors import counted, listing
 from sparsebox.evaluation import Scores
-from sparsebox.evaluation.mistakes import KINDS
+from sparsebox.evaluation.error_analysis import KINDS
 from sparsebox.evaluation.scores import plain
 from sparsebox.evaluation.unjudged import unjudged_note
+from sparsebox.reports.chart_data import Entry, Groups, sheet
+from sparsebox.reports.error_gallery import Album
 from sparsebox.reports.pages import render
-from sparsebox.reports.sheet import Entry, Groups, sheet
-from sparsebox.reports.worst import Album
 
 MOST_MODELS = 48
 _PICTURES, _OF_A_KIND = 240, 6  # on a page, and of one kind of error of one model

@@ -9,14 +9,13 @@ from sparsebox.console import quiet
 from sparsebox.data import Dataset
 from sparsebox.errors import InputError, listing
 from sparsebox.evaluation import evaluate
-from sparsebox.files import PathLike, check_version
+from sparsebox.files import PathLike, check_version, read_json
 from sparsebox.formats.load import load
-from sparsebox.formats.reading.class_files import read_json
+from sparsebox.reports.chart_data import Entry
 from sparsebox.reports.compose import MOST_MODELS, View, compose
 from sparsebox.reports.experiment_tables import caption, tables
 from sparsebox.reports.history import read_history
 from sparsebox.reports.pages import save_page
-from sparsebox.reports.sheet import Entry
 from sparsebox.run_files import EXPERIMENT_MARK, RECORD, RESULTS_VERSION
 
 

@@ -14,7 +14,7 @@ from sparsebox.data import Dataset
 from sparsebox.data.names import distinct
 from sparsebox.errors import InputError, listing
 from sparsebox.files import PathLike, new_folder
-from sparsebox.formats.reading.layout import DRAWN
+from sparsebox.formats.reading.folders import DRAWN
 
 Names = str | Sequence[str] | None
 Ids = str | Sequence[str | int] | None

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from sparsebox.errors import InputError
-from sparsebox.files import read_text, read_yaml
+from sparsebox.files import read_json, read_text, read_yaml
 from sparsebox.formats.load import load
-from sparsebox.formats.reading.class_files import read_json
 from sparsebox.run_files import LOG, MODEL, RECORD, SETTINGS, TRAINING_LABELS
 
 _MOST_POINTS = 200

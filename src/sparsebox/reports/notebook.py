@@ -17,8 +17,8 @@ from sparsebox.reports.compose import cautions, facts
 from sparsebox.reports.crops import Crop, blank, crop, open_picture
 from sparsebox.reports.curves import RECALLS, class_curves
 from sparsebox.reports.draw import class_colour
+from sparsebox.reports.error_gallery import Album
 from sparsebox.reports.pages import render
-from sparsebox.reports.worst import Album
 from sparsebox.tools.inspect import Inspection
 from sparsebox.tools.parts import Relations
 

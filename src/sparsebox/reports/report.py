@@ -12,11 +12,11 @@ from sparsebox.evaluation import evaluate
 from sparsebox.evaluation.scoring import check_score, load_truth
 from sparsebox.files import PathLike, refuse_existing
 from sparsebox.formats.load import Data, Reading
+from sparsebox.reports.chart_data import Entry
 from sparsebox.reports.compose import MOST_MODELS, View, compose
 from sparsebox.reports.experiment import is_experiment, stored_report
 from sparsebox.reports.pages import save_page
 from sparsebox.reports.runs import run_entry, run_report
-from sparsebox.reports.sheet import Entry
 from sparsebox.run_files import REPORT, is_run, run_folder
 
 Found = Detections | PathLike

@@ -7,10 +7,10 @@ from typing import Any
 from sparsebox.console import quiet
 from sparsebox.data import Detections
 from sparsebox.evaluation.found import validation_scores
+from sparsebox.reports.chart_data import Entry
 from sparsebox.reports.compose import View, compose
 from sparsebox.reports.history import read_history
 from sparsebox.reports.pages import save_page
-from sparsebox.reports.sheet import Entry
 from sparsebox.run_files import REPORT
 
 

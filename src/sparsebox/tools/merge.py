@@ -22,7 +22,7 @@ from sparsebox.formats.load import Data
 from sparsebox.tools.copies.find import same_pictures
 from sparsebox.tools.merging.absent import with_absent
 from sparsebox.tools.merging.inputs import Renames, Scoped, read_inputs
-from sparsebox.tools.merging.shared import fused, without_leaks
+from sparsebox.tools.merging.shared_images import fused, without_leaks
 
 
 def merge(

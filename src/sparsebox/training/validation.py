@@ -8,11 +8,11 @@ import numpy as np
 
 from sparsebox.console import log, quiet
 from sparsebox.data import Classes, Dataset
+from sparsebox.data.gaps import declare
 from sparsebox.distributed import group
 from sparsebox.errors import InputError, listing
 from sparsebox.formats.load import Data, Reading, load
 from sparsebox.formats.sizes import with_sizes
-from sparsebox.formats.states import declare
 from sparsebox.run_files import run_folder
 from sparsebox.tools.copies.find import copies_of, image_files
 from sparsebox.training.classes import restricted

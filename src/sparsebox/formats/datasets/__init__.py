@@ -1,6 +1,7 @@
 """Dataset formats. To add one, put a module with `find`, `read` and `write` beside this file, and a row in `FORMATS`.
 
-`text.py` is a short example. What the formats share lies in `data/reading` and `data/writing`.
+`text.py` is a short example. What the formats share lies in `formats/reading` and `formats/writing`.
+A format whose boxes are fractions of the image is also named in `FRACTION_FORMATS`, in `formats/sizes.py`.
 """
 
 from collections.abc import Callable
@@ -12,8 +13,8 @@ from sparsebox.data.dataset import Dataset
 from sparsebox.errors import InputError, unknown
 from sparsebox.formats.datasets import coco, native, openimages, text, voc, yolo
 from sparsebox.formats.reading.origin import Origin
+from sparsebox.formats.writing.capacity import Capacity
 from sparsebox.formats.writing.datasets import Written
-from sparsebox.formats.writing.losses import Capacity
 
 Find = Callable[[Origin], list[Path]]
 
@@ -29,7 +30,6 @@ class Format:
         read: Turns the files that were found into parts: datasets of one source each, which `load` joins.
         write: Fills an empty folder. The flag says whether to copy the images rather than refer to them.
         capacity: What it can hold, so that `convert` can say what is lost. None is everything.
-        in_fractions: Whether the boxes of an image of unknown size are fractions of it, rather than pixels.
         file_per_image: Whether users name the folder of the files that `find` returns, rather than one of them.
         takes_labels: Whether `read` uses the option `labels`.
     """
@@ -40,7 +40,6 @@ class Format:
     read: Callable[[list[Path], Origin], list[Dataset]] | None = None
     write: Callable[[Dataset, Path, bool], Written] | None = None
     capacity: Capacity | None = None
-    in_fractions: bool = False
     file_per_image: bool = False
     takes_labels: bool = False
 
@@ -56,7 +55,6 @@ FORMATS = {
         read=yolo.read,
         write=yolo.write,
         capacity=Capacity(()),
-        in_fractions=True,
     ),
     "coco": Format(
         "COCO",
@@ -76,7 +74,6 @@ FORMATS = {
         read=openimages.read,
         write=openimages.write,
         capacity=Capacity(("crowd",), ("unknown", "unboxed", "hierarchy")),
-        in_fractions=True,
         takes_labels=True,
     ),
     "voc": Format(

@@ -14,9 +14,8 @@ from sparsebox.data.classes import Classes
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source, State, Table
 from sparsebox.errors import InputError
-from sparsebox.files import check_version, relative_path
-from sparsebox.formats.reading.class_files import read_json
-from sparsebox.formats.reading.layout import MANIFEST
+from sparsebox.files import check_version, read_json, relative_path
+from sparsebox.formats.reading.folders import MANIFEST
 from sparsebox.formats.writing.datasets import Written, place_images
 
 VERSION = 1

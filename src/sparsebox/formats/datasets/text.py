@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from sparsebox.data.classes import Classes, clean_name
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.tables import Boxes, Images
-from sparsebox.formats.reading.checks import check_boxes
+from sparsebox.formats.reading.box_checks import check_boxes
 from sparsebox.formats.reading.class_files import read_classes
+from sparsebox.formats.reading.folders import head
 from sparsebox.formats.reading.joining import source, whole
-from sparsebox.formats.reading.layout import head
 from sparsebox.formats.reading.origin import Origin
 from sparsebox.formats.reading.rows import numbers, read_rows
 from sparsebox.formats.reading.text_files import as_corners, label_files

@@ -19,7 +19,7 @@ from sparsebox.console import log
 from sparsebox.data.detections import Detections, ScoredBoxes, batches
 from sparsebox.errors import InputError
 from sparsebox.formats.reading.detections import Hints, Keys, assemble, keys
-from sparsebox.formats.reading.layout import head
+from sparsebox.formats.reading.folders import head
 from sparsebox.formats.writing.detections import Append, corners
 
 _PIECE = 1 << 17

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from sparsebox.data.detections import Detections, ScoredBoxes, batches, rows_of
 from sparsebox.errors import InputError
-from sparsebox.formats.csv_cells import escaped, unescaped
 from sparsebox.formats.reading.detections import Hints, Keys, assemble, keys
 from sparsebox.formats.reading.rows import decoded, find_header, numbers, read_csv
+from sparsebox.formats.spreadsheets import escaped, unescaped
 from sparsebox.formats.writing.detections import Append, class_keys, corners, image_keys, lines
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

@@ -17,9 +17,9 @@ from sparsebox.console import log
 from sparsebox.data.detections import Detections, ScoredBoxes, rows_of
 from sparsebox.data.problems import Problems, enforce
 from sparsebox.errors import InputError
-from sparsebox.formats.reading.class_files import read_json
+from sparsebox.files import read_json
 from sparsebox.formats.reading.detections import Hints, Keys, assemble, keys
-from sparsebox.formats.reading.layout import DETECTIONS_NOTE, walk
+from sparsebox.formats.reading.folders import DETECTIONS_NOTE, walk
 from sparsebox.formats.reading.rows import Rows, numbers, read_rows
 from sparsebox.formats.reading.text_files import as_corners, label_files
 from sparsebox.formats.writing.detections import Append, class_keys, corners, image_keys, lines

@@ -15,9 +15,9 @@ from sparsebox.data.dataset import Dataset
 from sparsebox.data.names import unique_names
 from sparsebox.data.tables import Coverage
 from sparsebox.errors import InputError, listing
-from sparsebox.files import read_text, read_yaml
-from sparsebox.formats.csv_cells import unescaped
+from sparsebox.files import read_json, read_text, read_yaml
 from sparsebox.formats.reading.rows import read_lines
+from sparsebox.formats.spreadsheets import unescaped
 
 MAX_CLASSES = 25_000  # training and scoring keep tables of all pairs of classes
 ROOT = "/m/0bl9f"  # "Entity", which stands above the hierarchy and is no class
@@ -26,18 +26,6 @@ _ID = re.compile(r"_?\d+|/[a-z]/\w+")
 _NAME_COLUMN = re.compile(r"(class|category|label|display|object)?names?|class(es)?|labels?|categor(y|ies)")
 _ID_COLUMN = re.compile(r"(class|category|label)?(id|index|idx|number|no)|mid|#")
 _CVAT_ROW = re.compile(r"(.+):[\d\s,;.]*:[^:]*:[^:]*")  # name:colour:parts:actions
-
-
-def read_json(path: Path) -> Any:
-    """Return a small JSON file's content."""
-    try:
-        return json.loads(read_text(path))
-    except ValueError as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(f"{path} is not valid JSON: {error}. Correct or restore it.") from None
-    except RecursionError:
-        raise InputError(f"{path} is nested deeper than {MAX_HIERARCHY_DEPTH} levels, the limit.") from None
 
 
 def read_classes(path: Path) -> Classes:

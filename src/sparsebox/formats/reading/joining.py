@@ -19,7 +19,7 @@ from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source
 from sparsebox.errors import InputError, listing
 from sparsebox.formats.reading.class_files import MAX_CLASSES
 from sparsebox.formats.reading.origin import Origin
-from sparsebox.formats.reading.splits import note_strays, with_strays_placed
+from sparsebox.formats.reading.unassigned import note_strays, with_strays_placed
 
 
 def source(name: object, format: str, root: Path, classes: Classes, coverage: Coverage = Coverage.EXHAUSTIVE) -> Source:

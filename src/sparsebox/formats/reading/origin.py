@@ -1,13 +1,20 @@
 """What is being read."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from sparsebox.data.dataset import split_name
 from sparsebox.data.problems import Problems
-from sparsebox.formats.reading.finder import Finder, rooted
-from sparsebox.formats.reading.layout import NO_SPLITS, Tree, head, shallowest, telling, walk, written_split
+from sparsebox.formats.reading.folders import STATES, Tree, head, shallowest, walk
+from sparsebox.formats.reading.image_finder import Finder, rooted
+from sparsebox.formats.reading.split_names import NO_SPLITS, split_and_name
+
+_WRITTEN = re.compile(
+    r"(?:instances|lvis)_(.+)\.json|(.+)-(?:annotations-bbox|annotations-human-imagelabels|image-ids)\.csv"
+)
 
 
 @dataclass
@@ -47,19 +54,19 @@ class Origin:
 
     def split_of(self, path: Path) -> str | None:
         """Return the split that a path below the root names."""
-        return self._telling(path)[0]
+        return self._split_and_name(path)[0]
 
     def assign_split(self, path: Path) -> str | None:
         """Like `split_of`, for annotations whose split nothing else gives. The name is kept, as it may mislead."""
-        split, name = self._telling(path)
+        split, name = self._split_and_name(path)
         if split and name:
             self.suggested.setdefault(split, set()).add(name)
         return split
 
-    def _telling(self, path: Path) -> tuple[str | None, str]:
-        if split := written_split(path):
+    def _split_and_name(self, path: Path) -> tuple[str | None, str]:
+        if split := _written_split(path):
             return None if split == NO_SPLITS else split, ""
-        return telling(*path.relative_to(self.root).parts) if path.is_relative_to(self.root) else (None, "")
+        return split_and_name(*path.relative_to(self.root).parts) if path.is_relative_to(self.root) else (None, "")
 
     def nearest(self, files: Iterable[Path]) -> list[Path]:
         """Return each split's annotation files nearest the top. Below a file of no split, all are its by-products."""
@@ -93,3 +100,14 @@ class Origin:
         """Return a root, and each image's path from it. An image that is not found keeps its name."""
         folder = self.images or (annotations if annotations.is_dir() else annotations.parent)
         return rooted(self.locate(names, annotations), names, folder)
+
+
+def _written_split(file: Path) -> str | None:
+    """Return the split in the name of a COCO or Open Images file that we wrote, where `val2` is not `val`.
+
+    `old-val`, which `split` makes, needs no proof that the file is ours.
+    """
+    if not (found := _WRITTEN.fullmatch(file.name)):
+        return None
+    name, home = (found[1], file.parent.parent) if found[1] else (found[2], file.parent)
+    return split_name(name) if re.fullmatch(r"(old-)+(train|val|test)", name) or (home / STATES).is_file() else None

@@ -16,7 +16,7 @@ import pyarrow.csv
 from sparsebox.data.problems import Problems
 from sparsebox.errors import InputError
 from sparsebox.files import read_text
-from sparsebox.formats.reading.layout import head
+from sparsebox.formats.reading.folders import head
 
 CODED = pa.dictionary(pa.int32(), pa.string())
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"

@@ -9,7 +9,8 @@ import numpy as np
 from sparsebox.data.images import SUFFIXES
 from sparsebox.data.problems import Problems
 from sparsebox.errors import InputError
-from sparsebox.formats.reading.layout import head, split_in
+from sparsebox.formats.reading.folders import head
+from sparsebox.formats.reading.split_names import split_in
 
 BOX_FORMATS = ("xyxy", "xywh")
 NAMES_FILE = re.compile(r"(classes|predefined_classes|labels|names|obj)\.txt|.*\.names|_darknet\.labels", re.IGNORECASE)

@@ -16,7 +16,8 @@ from sparsebox.data.images import SUFFIXES, read_size
 from sparsebox.data.names import distinct
 from sparsebox.data.tables import Boxes
 from sparsebox.errors import InputError
-from sparsebox.formats.reading.layout import NO_SPLITS, stem_of
+from sparsebox.formats.reading.folders import stem_of
+from sparsebox.formats.reading.split_names import NO_SPLITS
 from sparsebox.formats.sizes import in_fractions, with_sizes
 
 UNSPLIT = "unsplit"

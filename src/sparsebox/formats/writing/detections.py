@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsebox.data.detections import Detections, ScoredBoxes
 from sparsebox.errors import InputError
-from sparsebox.formats.reading.layout import stem_of
+from sparsebox.formats.reading.folders import stem_of
 
 # Takes all detections in the next images. Each writer is a context manager that yields one.
 Append: TypeAlias = Callable[[range, ScoredBoxes], None]

@@ -1,1 +1,1 @@
-"""Telling by their pixels whether image files show one picture. `data/copies.py` puts the steps together."""
+"""Telling by their pixels whether image files show one picture. `find.py` puts the steps together."""

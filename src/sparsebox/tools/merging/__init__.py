@@ -1,1 +1,1 @@
-"""The steps of `merge`: reading the sources, aligning their classes, and joining the pictures that they share."""
+"""The steps of `merge`: reading the sources, declaring absent classes, and joining the images that they share."""

@@ -11,11 +11,11 @@ import numpy as np
 
 from sparsebox.data.classes import Classes, clean_name
 from sparsebox.data.dataset import Dataset
+from sparsebox.data.gaps import declare
 from sparsebox.data.names import distinct
 from sparsebox.errors import InputError, unknown
 from sparsebox.files import PathLike, read_yaml
 from sparsebox.formats.load import Data, load
-from sparsebox.formats.states import declare
 
 # One value or several, each `VALUE` for all sources or `SOURCE:VALUE` for one.
 Scoped = PathLike | Sequence[PathLike] | None

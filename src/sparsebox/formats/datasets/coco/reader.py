@@ -20,9 +20,9 @@ from sparsebox.data.problems import Problems
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, State
 from sparsebox.errors import InputError
 from sparsebox.files import read_text
-from sparsebox.formats.reading.checks import check_boxes
+from sparsebox.formats.reading.box_checks import check_boxes
+from sparsebox.formats.reading.folders import head
 from sparsebox.formats.reading.joining import source, whole
-from sparsebox.formats.reading.layout import head
 from sparsebox.formats.reading.origin import Origin
 from sparsebox.formats.reading.rotation import upright
 from sparsebox.formats.reading.rows import numbers

@@ -16,12 +16,13 @@ from sparsebox.data.names import unique_names
 from sparsebox.data.problems import Problems, Where
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, State
 from sparsebox.errors import InputError, listing
-from sparsebox.formats.reading.checks import check_boxes
+from sparsebox.formats.reading.box_checks import check_boxes
 from sparsebox.formats.reading.class_files import read_classes, read_hierarchy
+from sparsebox.formats.reading.folders import head, shallowest
 from sparsebox.formats.reading.joining import source, whole
-from sparsebox.formats.reading.layout import NO_SPLITS, head, shallowest, split_in
 from sparsebox.formats.reading.origin import Origin
 from sparsebox.formats.reading.rows import decoded, find_header, read_csv
+from sparsebox.formats.reading.split_names import NO_SPLITS, split_in
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _SUFFIX = rf"(?i)({'|'.join(map(re.escape, SUFFIXES))})$"

@@ -14,9 +14,9 @@ import pyarrow.csv
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.names import distinct
 from sparsebox.data.tables import State
-from sparsebox.formats.csv_cells import escaped
 from sparsebox.formats.reading.class_files import write_hierarchy
-from sparsebox.formats.reading.layout import stem_of
+from sparsebox.formats.reading.folders import stem_of
+from sparsebox.formats.spreadsheets import escaped
 from sparsebox.formats.writing.datasets import Written, as_fractions, file_splits, image_folders, place_images
 
 

@@ -14,14 +14,15 @@ from sparsebox.data.dataset import Dataset, split_name
 from sparsebox.data.images import SUFFIXES
 from sparsebox.data.tables import Boxes, Coverage, Images, Labels, State
 from sparsebox.errors import InputError, listing
-from sparsebox.formats.reading.checks import check_boxes
+from sparsebox.formats.reading.box_checks import check_boxes
 from sparsebox.formats.reading.class_files import read_classes
-from sparsebox.formats.reading.finder import rooted
+from sparsebox.formats.reading.folders import STATES, child, folded, head, shallowest, stem_of
+from sparsebox.formats.reading.image_finder import rooted
 from sparsebox.formats.reading.joining import source
-from sparsebox.formats.reading.layout import NO_SPLITS, STATES, child, folded, head, shallowest, split_in, stem_of
 from sparsebox.formats.reading.origin import Origin
 from sparsebox.formats.reading.rotation import upright
 from sparsebox.formats.reading.rows import numbers, read_lines
+from sparsebox.formats.reading.split_names import NO_SPLITS, split_in
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _TURNED = ("cx", "cy", "w", "h", "angle")  # roLabelImg's <robndbox>, with the angle in radians

@@ -9,7 +9,8 @@ from lxml import etree
 
 from sparsebox.data.dataset import Dataset
 from sparsebox.formats.reading.class_files import REAL_BACKGROUND
-from sparsebox.formats.reading.layout import NO_SPLITS, stem_of
+from sparsebox.formats.reading.folders import stem_of
+from sparsebox.formats.reading.split_names import NO_SPLITS
 from sparsebox.formats.writing.datasets import Written, by_image, file_splits, in_pixels, place_images, write_lines
 
 

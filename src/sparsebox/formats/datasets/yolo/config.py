@@ -17,13 +17,9 @@ from sparsebox.formats.datasets.yolo.paths import (
     resolve,
 )
 from sparsebox.formats.datasets.yolo.shapes import Task
-from sparsebox.formats.reading.layout import (
-    head,
-    moved,
-    shallowest,
-    split_in,
-)
+from sparsebox.formats.reading.folders import head, moved, shallowest
 from sparsebox.formats.reading.origin import Origin
+from sparsebox.formats.reading.split_names import split_in
 from sparsebox.formats.reading.text_files import NAMES_FILE, holds_rows
 
 

@@ -15,16 +15,10 @@ from sparsebox.formats.datasets.yolo.paths import (
     resolve,
     with_labels,
 )
-from sparsebox.formats.reading.layout import (
-    DETECTIONS_NOTE,
-    folded,
-    moved,
-    split_in,
-    stem_of,
-    walk,
-)
+from sparsebox.formats.reading.folders import DETECTIONS_NOTE, folded, moved, stem_of, walk
 from sparsebox.formats.reading.origin import Origin
 from sparsebox.formats.reading.rows import read_lines
+from sparsebox.formats.reading.split_names import split_in
 from sparsebox.formats.reading.text_files import holds_rows, is_list, label_files
 
 

@@ -4,12 +4,8 @@ import os
 from pathlib import Path, PurePosixPath
 
 from sparsebox.data.dataset import split_name
-from sparsebox.formats.reading.layout import (
-    child,
-    is_output,
-    split_in,
-    walk,
-)
+from sparsebox.formats.reading.folders import child, is_output, walk
+from sparsebox.formats.reading.split_names import split_in
 from sparsebox.formats.reading.text_files import holds_rows, is_list, label_files
 
 IMAGE_FOLDERS = ("images", "jpegimages")

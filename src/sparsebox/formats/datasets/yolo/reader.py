@@ -13,11 +13,11 @@ from sparsebox.formats.datasets.yolo.config import Config, find_config, names_fi
 from sparsebox.formats.datasets.yolo.layout import Entry, Scan
 from sparsebox.formats.datasets.yolo.paths import labels_twin
 from sparsebox.formats.datasets.yolo.shapes import Task, score_comes_first, task_of
-from sparsebox.formats.reading.checks import check_boxes
+from sparsebox.formats.reading.box_checks import check_boxes
 from sparsebox.formats.reading.class_files import read_classes
-from sparsebox.formats.reading.finder import rooted
+from sparsebox.formats.reading.folders import stem_of
+from sparsebox.formats.reading.image_finder import rooted
 from sparsebox.formats.reading.joining import source
-from sparsebox.formats.reading.layout import stem_of
 from sparsebox.formats.reading.origin import Origin
 from sparsebox.formats.reading.rows import Rows, numbers, read_rows
 from sparsebox.formats.reading.text_files import label_files

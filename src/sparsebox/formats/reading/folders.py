@@ -1,65 +1,20 @@
-"""Finding one's way in a dataset's folders: file listings, and the splits that names stand for."""
+"""Listing the files in a dataset's folders, without those that sparsebox wrote there."""
 
 import os
-import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from sparsebox.data.dataset import split_name
 from sparsebox.data.images import SUFFIXES, without_converted
+from sparsebox.formats.reading.split_names import split_in
 from sparsebox.run_files import EXPERIMENT_MARK, RECORD, SETTINGS
 
 MANIFEST = "sparsebox.json"
 STATES = "sparsebox-states.parquet"
 DETECTIONS_NOTE = "sparsebox-detections.json"
 DRAWN = b"Drawn by sparsebox"  # the JPEG comment of our pictures
-NO_SPLITS = "default"  # CVAT's name for the one file of data without splits
 Tree = dict[Path, list[str]]  # each folder's file names, in order
-
-_SPLIT = re.compile(
-    r"(?<![a-z])(?:(train)[-_]?(val)|(train|test)(?:ing)?|(minival|val)(?:id|idation)?)"
-    r"(?:set|data|dataset|images?|imgs?|labels|annotations)?(?![a-z])"
-)
-_RARER_SPLIT = re.compile(r"(?:instances_|annotations_)?(eval|evaluation|h[eo]ld[-_ ]?out)(?:\.json)?")
-_WRITTEN = re.compile(
-    r"(?:instances|lvis)_(.+)\.json|(.+)-(?:annotations-bbox|annotations-human-imagelabels|image-ids)\.csv"
-)
-# What stands beside a split's name, and not beside a class's.
-_FILLER = re.compile(r"instances|ann\w*|images?|labels?|data|set|obj|coco|bbox|json|csv|txt|[\W\d_]")
-
-
-def split_in(*names: str) -> str | None:
-    """Return the split that the last telling name stands for: `instances_val2017` and `Valid` give `val`."""
-    return telling(*names)[0]
-
-
-def telling(*names: str) -> tuple[str | None, str]:
-    """Return the split of a path, and the name in it that tells.
-
-    Inside a split's own folder, names such as `train` and `test_tube` are those of classes.
-    """
-    split, told = None, ""
-    for name in names:
-        lower, inside = name.lower(), split_name(told) == split
-        if found := _SPLIT.findall(lower):
-            of_class = lower == "train" or _FILLER.sub("", _SPLIT.sub("", lower))
-            if not (inside and split != "trainval" and of_class and not lower.endswith((".json", ".csv", ".tsv"))):
-                split, told = "".join(found[-1]), name
-        elif not split and (rarer := _RARER_SPLIT.fullmatch(lower)):
-            split, told = rarer[1], name
-    return split, told
-
-
-def written_split(file: Path) -> str | None:
-    """Return the split in the name of a COCO or Open Images file that we wrote, where `val2` is not `val`.
-
-    `old-val`, which `split` makes, needs no proof that the file is ours.
-    """
-    if not (found := _WRITTEN.fullmatch(file.name)):
-        return None
-    name, home = (found[1], file.parent.parent) if found[1] else (found[2], file.parent)
-    return split_name(name) if re.fullmatch(r"(old-)+(train|val|test)", name) or (home / STATES).is_file() else None
 
 
 def folded(name: str) -> str:

@@ -12,7 +12,7 @@ from sparsebox.boxes import area
 from sparsebox.data import Dataset
 from sparsebox.errors import InputError
 from sparsebox.evaluation import Errors, Scores
-from sparsebox.evaluation.mistakes import KINDS
+from sparsebox.evaluation.error_analysis import KINDS
 from sparsebox.formats.sizes import in_fractions
 from sparsebox.reports.crops import crop, open_picture
 

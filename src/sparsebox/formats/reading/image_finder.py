@@ -9,7 +9,8 @@ from pathlib import Path
 
 from sparsebox.data.images import SUFFIXES
 from sparsebox.data.problems import Problems
-from sparsebox.formats.reading.layout import Tree, folded, moved, split_in, stem_of, walk
+from sparsebox.formats.reading.folders import Tree, folded, moved, stem_of, walk
+from sparsebox.formats.reading.split_names import split_in
 
 _USUAL = re.compile(r"(jpeg|png)?images?|imgs?|photos|pictures|data", re.IGNORECASE)
 _ANNOTATIONS = re.compile(r"ann|label|xml|json|truth|^gts?$", re.IGNORECASE)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from sparsebox.data.dataset import Dataset
 from sparsebox.errors import counted
-from sparsebox.formats.reading.layout import folded, stem_of
+from sparsebox.formats.reading.folders import folded, stem_of
 from sparsebox.formats.reading.origin import Origin
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from sparsebox.console import log
 from sparsebox.data.detections import Detections, ScoredBoxes
 from sparsebox.errors import InputError, listing
-from sparsebox.evaluation.mistakes import Neighbours, neighbours
+from sparsebox.evaluation.error_analysis import Neighbours, neighbours
 from sparsebox.evaluation.pairing import by_number
 from sparsebox.evaluation.scores import Scores
 

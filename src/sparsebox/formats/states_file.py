@@ -1,4 +1,4 @@
-"""Label states that a format cannot hold: those that the user declares, and those that `convert` records."""
+"""The file in which `convert` keeps the label states that another format cannot hold."""
 
 import json
 from collections.abc import Sequence
@@ -11,27 +11,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sparsebox.data.dataset import Dataset
+from sparsebox.data.gaps import declare
 from sparsebox.data.tables import Coverage, Labels, State
 from sparsebox.errors import InputError
-from sparsebox.formats.reading.layout import STATES, folded, stem_of
+from sparsebox.formats.reading.folders import STATES, folded, stem_of
 from sparsebox.formats.reading.origin import Origin
-from sparsebox.formats.reading.renaming import follow_classes
+from sparsebox.formats.reading.renamed_classes import follow_classes
 
 VERSION = 1
-
-
-def declare(dataset: Dataset, incomplete: np.ndarray, partial: np.ndarray) -> Dataset:
-    """Make the classes of two `(K,)` masks unknown where they have no box, and the second partial where they have.
-
-    Whoever boxes only some instances also leaves some images without any, so partial classes are incomplete too.
-    """
-    gaps, stated = incomplete | partial, dataset.stated
-    labels = dataset.labels[~((dataset.labels.state == State.ABSENT) & gaps[dataset.labels.label])]
-    present = stated[partial[stated.label] & (stated.state == State.COMPLETE)]
-    labels = Labels.concat([labels, replace(present, state=np.full(len(present), State.PARTIAL))])
-    sparse = np.where(gaps & (dataset.coverage != Coverage.UNANNOTATED), np.uint8(Coverage.SPARSE), dataset.coverage)
-    sources = tuple(replace(source, coverage=row) for source, row in zip(dataset.sources, sparse, strict=True))
-    return replace(dataset, labels=labels, sources=sources)
 
 
 def record_states(dataset: Dataset, folder: Path) -> None:
