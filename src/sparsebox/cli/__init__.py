@@ -29,7 +29,8 @@ class _Commands(TyperGroup):
 
 app = typer.Typer(
     cls=_Commands,
-    epilog="Start with `sparsebox inspect DATA`, or without data with `sparsebox demo`. Each command has a --help.",
+    epilog="Start with `sparsebox inspect DATA`. If you have no data yet, run `sparsebox demo`. "
+    "`sparsebox COMMAND --help` lists the options of a command.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -50,7 +51,7 @@ def _print_version(wanted: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Train and score object detectors when the labels are incomplete."""
+    """Train and evaluate object detectors when the labels are incomplete."""
 
 
 def main(arguments: list[str] | None = None) -> None:

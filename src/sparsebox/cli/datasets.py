@@ -34,11 +34,16 @@ def _per_source(metavar: str, help: str) -> Any:
 def inspect(
     data: Data,
     split: Split = None,
-    decode: Annotated[bool, typer.Option("--decode", help="Decode every image, to find damaged files.")] = False,
+    decode: Annotated[bool, typer.Option("--decode", help="Read every image in full, to find damaged files.")] = False,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Count the labels, list every problem, and say how to train."""
+    """Check a dataset: count its labels and list its problems.
+
+    The last line of the output is the train command for this dataset.
+
+    Example: sparsebox inspect my-data
+    """
     from sparsebox.cli.summaries import print_inspection
 
     report = sparsebox.inspect(data, split=split, decode=decode, **reading)
@@ -51,14 +56,21 @@ def show(
     data: Data,
     out: OutFolder,
     split: Split = None,
-    classes: Annotated[str | None, typer.Option(metavar="CLASSES", help="Only images with a box of a or b.")] = None,
-    ids: Annotated[str | None, typer.Option(metavar="IDS", help="These images, by id or file name, as a,b.")] = None,
+    classes: Annotated[
+        str | None, typer.Option(metavar="CLASSES", help="Draw only images that have a box of these classes (a,b).")
+    ] = None,
+    ids: Annotated[
+        str | None, typer.Option(metavar="IDS", help="Draw these images (a,b), given by id or file name.")
+    ] = None,
     count: Annotated[int, typer.Option(metavar="N", min=1, help="How many images to draw, chosen at random.")] = 24,
     seed: Seed = 0,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Draw images with their boxes and label states."""
+    """Draw the ground truth boxes on a sample of the images.
+
+    Example: sparsebox show my-data --out labels-drawn
+    """
     files = sparsebox.show(data, out=out, split=split, classes=classes, ids=ids, count=count, seed=seed, **reading)
     if as_json:
         print_json({"pictures": list(map(str, files))})
@@ -69,25 +81,44 @@ def show(
 @app.command()
 @reads_data
 def merge(
-    data: Annotated[list[Path], typer.Argument(metavar="DATA", help="Datasets, in any mix of formats.")],
+    data: Annotated[list[Path], typer.Argument(metavar="DATA", help="The source datasets. Their formats may differ.")],
     out: OutFolder,
-    rename: Annotated[list[str] | None, _per_source("OLD=NEW", "Rename a class; or a YAML file of old: new.")] = None,
-    absent: Annotated[list[str] | None, _per_source("CLASSES", "These do not occur; or all that it lacks.")] = None,
-    incomplete: Annotated[list[str] | None, _per_source("CLASSES", "Unknown, not absent, where unboxed.")] = None,
-    partial: Annotated[list[str] | None, _per_source("CLASSES", "Only some instances in an image are boxed.")] = None,
-    split: Annotated[list[str] | None, _per_source("NAME", "Take only this split.")] = None,
-    images: Annotated[list[str] | None, _per_source("DIR", "Where the images are.")] = None,
-    labels: Annotated[list[str] | None, _per_source("FILE", "Open Images image-level labels.")] = None,
-    hierarchy: Annotated[list[str] | None, _per_source("FILE", "Open Images class hierarchy.")] = None,
-    names: Annotated[list[str] | None, _per_source("FILE", "Class names.")] = None,
+    rename: Annotated[
+        list[str] | None, _per_source("OLD=NEW", "Rename a class. Also takes a YAML file with `old: new` lines.")
+    ] = None,
+    absent: Annotated[
+        list[str] | None,
+        _per_source(
+            "CLASSES", "Classes that never appear in the source's images. `all` means every class that it lacks."
+        ),
+    ] = None,
+    incomplete: Annotated[
+        list[str] | None,
+        _per_source("CLASSES", "Classes that were labelled in some images, and not checked in the others."),
+    ] = None,
+    partial: Annotated[
+        list[str] | None, _per_source("CLASSES", "Classes of which only some objects in each image have a box.")
+    ] = None,
+    split: Annotated[list[str] | None, _per_source("NAME", "Use only this split.")] = None,
+    images: Annotated[list[str] | None, _per_source("DIR", "The folder with the images.")] = None,
+    labels: Annotated[list[str] | None, _per_source("FILE", "The CSV file of Open Images image-level labels.")] = None,
+    hierarchy: Annotated[
+        list[str] | None, _per_source("FILE", "A class hierarchy, in the JSON format of Open Images.")
+    ] = None,
+    names: Annotated[list[str] | None, _per_source("FILE", "A file of class names.")] = None,
     copy_images: CopyImages = False,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Join datasets by class name. A class that a source lacks is unknown in its images, unless --absent names it.
+    """Merge datasets that have different classes.
 
-    An option marked [SOURCE:] may be repeated. It holds for all sources, or for the one whose path, name or number
-    comes before a colon: sparsebox merge a b --rename b:goal=goalpost --incomplete a:ball --out both
+    Classes are matched by name. If a source does not have a class, that class is marked as unknown in the source's
+    images, so that training does not take its objects for plain background.
+
+    You can repeat the options marked [SOURCE:]. A value applies to all sources. To apply it to one source, put that
+    source's path, name or number and a colon before it.
+
+    Example: sparsebox merge a b --rename b:goal=goalpost --incomplete a:ball --out both
     """
     from sparsebox.cli.summaries import print_merge
 
@@ -115,17 +146,27 @@ def _typed(options: dict[str, Any]) -> Iterator[str]:
 def split(
     data: Data,
     out: OutFolder,
-    val: Annotated[str | None, typer.Option(metavar="SIZE", help="5000, 0.2 or 20%. Without --test, 20%.")] = None,
-    test: Annotated[str | None, typer.Option(metavar="SIZE", help="The same, for a test split.")] = None,
+    val: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SIZE", help="Size of the validation split: 5000, 0.2 or 20%. Default without --test: 20%."
+        ),
+    ] = None,
+    test: Annotated[str | None, typer.Option(metavar="SIZE", help="Size of the test split: 5000, 0.2 or 20%.")] = None,
     split: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The split to divide, if not the training one.")
+        str | None, typer.Option(metavar="NAME", help="The split to divide. Default: the training split.")
     ] = None,
     seed: Seed = 0,
     copy_images: CopyImages = False,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Hold out images for validation or testing. No file moves."""
+    """Split a dataset into train, val and test.
+
+    Copies of one picture stay in the same split. No image file is moved.
+
+    Example: sparsebox split my-data --val 15% --test 15% --out my-split
+    """
     result = sparsebox.split(
         data, out=out, val=val, test=test, split=split, seed=seed, copy_images=copy_images, **reading
     )
@@ -140,18 +181,28 @@ def split(
 @app.command()
 def fetch(
     name: Annotated[str, typer.Argument(metavar="NAME", help="voc2007, voc2012, coco2017 or openimages.")],
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder to write; NAME by default.")] = None,
-    split: Annotated[str | None, typer.Option(metavar="NAMES", help="Only these splits, as train,val.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The output folder. Default: NAME.")] = None,
+    split: Annotated[
+        str | None, typer.Option(metavar="NAMES", help="Download only these splits, such as train,val.")
+    ] = None,
     classes: Annotated[
-        str | None, typer.Option(metavar="CLASSES", help="Open Images: fetch the images of these classes, as a,b.")
+        str | None, typer.Option(metavar="CLASSES", help="For Open Images: download the images of these classes (a,b).")
     ] = None,
     count: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Open Images: at most so many images a class and split.")
+        int | None,
+        typer.Option(metavar="N", min=1, help="For Open Images: the maximum number of images per class and split."),
     ] = None,
-    mirror: Annotated[str | None, typer.Option(metavar="URL", help="Another server with the same file names.")] = None,
+    mirror: Annotated[
+        str | None, typer.Option(metavar="URL", help="Download from this server, which has the same file names.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Download a public dataset. Downloads are cached, checked, and continued after an interruption."""
+    """Download VOC, COCO or Open Images.
+
+    Downloads are checked and cached. If one is interrupted, run the same command again to continue it.
+
+    Example: sparsebox fetch voc2007
+    """
     folder = sparsebox.fetch(name, out=out, split=split, classes=classes, count=count, mirror=mirror)
     if as_json:
         print_json({"path": str(folder)})
@@ -163,17 +214,28 @@ def fetch(
 @reads_data
 def sparsify(
     data: Data,
-    alpha: Annotated[float, typer.Option(metavar="P", help="The chance that an image loses its boxes of a class.")],
+    alpha: Annotated[
+        float, typer.Option(metavar="P", help="The probability that an image loses all its boxes of a class.")
+    ],
     out: OutFolder,
-    classes: Annotated[str | None, typer.Option(metavar="CLASSES", help="Thin only these classes, as a,b.")] = None,
+    classes: Annotated[
+        str | None, typer.Option(metavar="CLASSES", help="Delete boxes of these classes only (a,b).")
+    ] = None,
     split: Split = None,
-    per_box: Annotated[bool, typer.Option("--per-box", help="Delete each box alone, not a class at once.")] = False,
+    per_box: Annotated[
+        bool, typer.Option("--per-box", help="Decide for each box separately, not for each image and class.")
+    ] = False,
     seed: Seed = 0,
     copy_images: CopyImages = False,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Delete training labels at random, as the paper does. The other splits stay whole."""
+    """Copy a dataset with some training labels deleted at random.
+
+    Use it to test methods for missing labels. The other splits keep all their labels.
+
+    Example: sparsebox sparsify my-data --alpha 0.5 --out sparse
+    """
     step = sparsebox.sparsify(
         data,
         alpha,
@@ -199,18 +261,23 @@ def sparsify(
 @reads_data
 def convert(
     data: Data,
-    to: Annotated[str, typer.Option(metavar="FORMAT", help=f"{FORMAT_NAMES} (lossless).")],
+    to: Annotated[
+        str, typer.Option(metavar="FORMAT", help=f"The output format: {FORMAT_NAMES} (which loses nothing).")
+    ],
     out: OutFolder,
     split: Split = None,
     copy_images: CopyImages = False,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Write a dataset in another format, and say what is lost.
+    """Convert a dataset to another format.
+
+    It prints what the new format cannot store.
 
     \b
-    sparsebox convert VOC2007 --to yolo --out voc-yolo
-    sparsebox convert boxes.csv --labels labels.csv --images photos --to lvis --out verified
+    Examples:
+      sparsebox convert VOC2007 --to yolo --out voc-yolo
+      sparsebox convert boxes.csv --labels labels.csv --images photos --to lvis --out verified
     """
     result = sparsebox.convert(data, to, out, split=split, copy_images=copy_images, **reading)
     if as_json:

@@ -11,7 +11,9 @@ from sparsebox.cli.options import Data, Json, OutFolder, Seed, Split, print_json
 
 app = typer.Typer()
 
-Tau = Annotated[float, typer.Option(metavar="SHARE", help="A box is inside another when more than this share is.")]
+Tau = Annotated[
+    float, typer.Option(metavar="SHARE", help="A box is inside another if more than this fraction of its area is.")
+]
 _NEAR_MISSES = 10
 
 
@@ -19,13 +21,15 @@ _NEAR_MISSES = 10
 @reads_data
 def parts(
     data: Data,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="A new YAML file for the proposed map.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A new YAML file for the result, to use with `train --parts`.")
+    ] = None,
     split: Split = None,
     tau: Tau = 0.8,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Find which classes are parts of which, and propose a parts map.
+    """Find which classes are parts of other classes.
 
     Example: sparsebox parts my-data --out parts.yaml
     """
@@ -53,25 +57,39 @@ def parts(
 @reads_data
 def compare(
     grid: Annotated[
-        str, typer.Argument(metavar="GRID", help="A YAML file, or table3, table4, table5, table6, table8 or table9.")
+        str,
+        typer.Argument(
+            metavar="GRID",
+            help="A YAML file, or a table of the paper: table3, table4, table5, table6, table8 or table9.",
+        ),
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or an earlier one to continue and share.")],
-    data: Annotated[Path | None, typer.Option("--data", metavar="DATA", help="In place of the grid's data.")] = None,
-    alphas: Annotated[str | None, typer.Option(metavar="A,B", help="In place of the grid's alphas.")] = None,
-    seeds: Annotated[str | None, typer.Option(metavar="N,M", help="In place of the grid's seeds.")] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The output folder. Finished runs in it are used again.")],
+    data: Annotated[
+        Path | None, typer.Option("--data", metavar="DATA", help="The dataset. Default: from GRID.")
+    ] = None,
+    alphas: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The probabilities of deleting labels. Default: from GRID.")
+    ] = None,
+    seeds: Annotated[str | None, typer.Option(metavar="N,M", help="The random seeds. Default: from GRID.")] = None,
     split: Split = None,
-    score_on: Annotated[str | None, typer.Option(metavar="NAME", help="The split to score.")] = None,
-    preset: Annotated[str | None, typer.Option(metavar="NAME", help="In place of the grid's preset.")] = None,
+    score_on: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The split to evaluate on. Default: from GRID, else val, else test."),
+    ] = None,
+    preset: Annotated[str | None, typer.Option(metavar="NAME", help="The training preset. Default: from GRID.")] = None,
     parts: Parts = None,
     more: MoreSettings = None,
     devices: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Such as cuda:0,cuda:1. Default: every GPU, else the CPU.")
+        str | None,
+        typer.Option(metavar="A,B", help="The devices, such as cuda:0,cuda:1. Default: every GPU, else the CPU."),
     ] = None,
-    jobs: Annotated[int, typer.Option(metavar="N", help="Runs at one time on each device.")] = 1,
+    jobs: Annotated[int, typer.Option(metavar="N", help="The number of parallel runs on each device.")] = 1,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Train and score a grid of methods, alphas and seeds. The same command resumes it.
+    """Train and evaluate several methods, and compare them.
+
+    If it is interrupted, run the same command again to continue.
 
     Example: sparsebox compare table3 --data coco2017 --out experiments
     """
@@ -104,12 +122,16 @@ def figure(
     out: OutFolder,
     split: Split = None,
     classes: Annotated[
-        str | None, typer.Option(metavar="A,B", help="The classes of interest. Default: the runs' parts, if any.")
+        str | None, typer.Option(metavar="A,B", help="The classes to show. Default: the runs' part classes, if any.")
     ] = None,
     parts: Parts = None,
-    min_score: Annotated[float, typer.Option(metavar="S", help="For models: leave out weaker detections.")] = 0.5,
-    protocol: Annotated[str | None, typer.Option(metavar="NAME", help="For scores: as in evaluate.")] = None,
-    ids: Annotated[str | None, typer.Option(metavar="A,B", help="These images, by id or file name.")] = None,
+    min_score: Annotated[
+        float, typer.Option(metavar="S", help="For the kind `models`: the confidence threshold.")
+    ] = 0.5,
+    protocol: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For the kind `scores`: the protocol, as in evaluate.")
+    ] = None,
+    ids: Annotated[str | None, typer.Option(metavar="A,B", help="Draw these images, given by id or file name.")] = None,
     count: Annotated[int, typer.Option(metavar="N", help="How many images to draw.")] = 8,
     seed: Seed = 0,
     **reading: Any,

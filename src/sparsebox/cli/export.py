@@ -14,10 +14,14 @@ app = typer.Typer()
 def export(
     run: Run,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A new ONNX file.")],
-    min_score: Annotated[float, typer.Option(metavar="S", help="Leave out weaker detections.")] = 0.001,
+    min_score: Annotated[
+        float, typer.Option(metavar="S", help="The confidence threshold inside the exported model.")
+    ] = 0.001,
     max_detections: MaxDetections = None,
 ) -> None:
-    """Write a model as ONNX. The file holds the resizing, NMS and the class names too.
+    """Export a model to ONNX.
+
+    The file includes the resizing, NMS and the class names.
 
     Example: sparsebox export runs/first --out model.onnx
     """

@@ -11,9 +11,9 @@ from sparsebox.typed import spelled
 
 app = typer.Typer()
 
-Run = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder, or its model.safetensors.")]
+Run = Annotated[Path, typer.Argument(metavar="RUN", help="The folder that train wrote, or its model.safetensors.")]
 MaxDetections = Annotated[
-    int | None, typer.Option(metavar="N", help="The most for one image. Default: the model's, at least 100.")
+    int | None, typer.Option(metavar="N", help="Maximum detections per image. Default: the model's limit, usually 100.")
 ]
 Device = Annotated[
     str | None,
@@ -25,17 +25,30 @@ Precision = Annotated[
         metavar="NAME", help="float32, bfloat16 or float16. Default: chosen from the hardware.", show_default=False
     ),
 ]
-Devices = Annotated[int, typer.Option(metavar="N", help="Work in this many processes, one for each GPU.")]
-Format = Annotated[str | None, typer.Option(metavar="NAME", help="The format, where FILE's name does not say.")]
+Devices = Annotated[int, typer.Option(metavar="N", help="The number of GPUs to use, with one process on each.")]
+Format = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The output format. Default: chosen from the name of --out.")
+]
 Ancestors = Annotated[
-    bool | None, typer.Option(help="Add each class's ancestors. Default: for a submission.", show_default=False)
+    bool | None,
+    typer.Option(
+        help="Repeat each detection for its parent classes. Default: on for an Open Images submission.",
+        show_default=False,
+    ),
 ]
 Parts = Annotated[
     str | None,
-    typer.Option(metavar="FILE", help="YAML lines like `person: [helmet, vest]`, or open-images for the paper's map."),
+    typer.Option(
+        metavar="FILE",
+        help="Which classes are parts of which: a YAML file with lines like `person: [helmet, vest]`, "
+        "or open-images for the paper's list.",
+    ),
 ]
 MoreSettings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any other setting. May be repeated.")
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="NAME=VALUE", help="Change any training setting, such as learning_rate=0.001. Can be repeated."
+    ),
 ]
 
 
@@ -58,32 +71,42 @@ def train(
     data: Data,
     out: Annotated[Path, typer.Option(metavar="RUN", help="A new folder for the model, its settings and its logs.")],
     split: Split = None,
-    val: Annotated[Path | None, typer.Option(metavar="DATA", help="Validate on this. Default: the val split.")] = None,
+    val: Annotated[
+        Path | None, typer.Option(metavar="DATA", help="The validation dataset. Default: the val split of DATA.")
+    ] = None,
     val_complete: Annotated[
         str | None,
-        typer.Option(metavar="CLASSES", help="Classes (a,b or all) whose declared gaps do not hold in validation."),
+        typer.Option(
+            metavar="CLASSES",
+            help="Classes (a,b or all) that are fully labelled in the validation images. "
+            "Otherwise --incomplete and --partial apply there too.",
+        ),
     ] = None,
     method: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="auto (the default), baseline, part-aware, federated, pseudo-label, soft-sampling, oracle-ignore "
-            "or oracle-positive. Join names with commas to combine them.",
+            help="How to handle missing labels: auto (the default), baseline, part-aware, federated, pseudo-label, "
+            "soft-sampling, oracle-ignore or oracle-positive. Join names with commas to combine them.",
         ),
     ] = None,
     parts: Parts = None,
     teacher: Annotated[
         Path | None,
-        typer.Option(metavar="RUN_OR_FILE", help="For pseudo-label: a run, or detections. Default: trained first."),
+        typer.Option(
+            metavar="RUN_OR_FILE",
+            help="For --method pseudo-label: the run or detection file that gives the pseudo labels. "
+            "Default: train a teacher first.",
+        ),
     ] = None,
     from_run: Annotated[
         Path | None,
         typer.Option(
-            "--from", metavar="RUN", help="Start from this model. It keeps its classes, and gains the data's."
+            "--from", metavar="RUN", help="Fine-tune this model. It keeps its classes and learns the new ones in DATA."
         ),
     ] = None,
-    classes: Annotated[str | None, typer.Option(metavar="A,B", help="Learn only these classes: an expert.")] = None,
-    rarest: Annotated[int | None, typer.Option(metavar="N", help="Learn only the N rarest classes.")] = None,
+    classes: Annotated[str | None, typer.Option(metavar="A,B", help="Train on these classes only.")] = None,
+    rarest: Annotated[int | None, typer.Option(metavar="N", help="Train on the N rarest classes only.")] = None,
     preset: Annotated[
         str | None,
         typer.Option(
@@ -91,26 +114,44 @@ def train(
             help="small (the default on a CPU), standard (on a GPU), paper-coco, paper-oid or competition.",
         ),
     ] = None,
-    settings: Annotated[Path | None, typer.Option(metavar="FILE", help="YAML settings, over the preset.")] = None,
-    epochs: Annotated[int | None, typer.Option(metavar="N", help="Passes over the images.")] = None,
-    steps: Annotated[int | None, typer.Option(metavar="N", help="Steps to train, in place of epochs.")] = None,
-    batch_size: Annotated[int | None, typer.Option(metavar="N", help="Images in a step.")] = None,
-    backbone: Annotated[str | None, typer.Option(metavar="NAME", help="A timm model.")] = None,
+    settings: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A YAML file of settings, which override the preset.")
+    ] = None,
+    epochs: Annotated[
+        int | None, typer.Option(metavar="N", help="The number of epochs. Default: set by the preset.")
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", help="The number of training steps, instead of --epochs.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(metavar="N", help="Images per step, over all GPUs together.")
+    ] = None,
+    backbone: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The backbone: the name of a timm model, such as resnet50.")
+    ] = None,
     weights: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="The backbone's weights: imagenet (downloaded), random or a file."),
     ] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="Seed of every random choice. Default: 0.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The random seed. Default: 0.")] = None,
     device: Device = None,
     devices: Devices = 1,
     precision: Precision = None,
     more: MoreSettings = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Continue the run from its checkpoint.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue an interrupted run from its last checkpoint.")
+    ] = False,
     **reading: Any,
 ) -> None:
-    """Train a detector.
+    """Train an object detector.
 
-    Example: sparsebox train my-data --out runs/first
+    If some objects have no box, name their classes with --incomplete or --partial. Ctrl-C saves a checkpoint and stops.
+
+    \b
+    Examples:
+      sparsebox train my-data --out runs/first
+      sparsebox train my-data --incomplete helmet --out runs/second
+      sparsebox train vests --from runs/first --out runs/with-vests
     """
     from sparsebox.training.train import train
 
@@ -126,29 +167,41 @@ def train(
 @reads_data
 def predict(
     run: Run,
-    data: Annotated[list[Path], typer.Argument(metavar="DATA_OR_IMAGES", help="A dataset, or images and folders.")],
+    data: Annotated[
+        list[Path], typer.Argument(metavar="DATA_OR_IMAGES", help="A dataset, or image files and folders of images.")
+    ],
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A new file; .json is COCO results. With --to, a new folder.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A new file for the detections; .json gives COCO results. With --to, a new folder."
+        ),
     ] = None,
     split: Split = None,
     format: Format = None,
     to: Annotated[
         str | None,
-        typer.Option(metavar="FORMAT", help=f"Write --out as labels: {FORMAT_NAMES}."),
+        typer.Option(metavar="FORMAT", help=f"Write the detections as a labelled dataset: {FORMAT_NAMES}."),
     ] = None,
     copy_images: CopyImages = False,
-    draw: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder for pictures.")] = None,
+    draw: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Draw the detections, and save the pictures in this new folder.")
+    ] = None,
     min_score: Annotated[
         float | None,
         typer.Option(
             metavar="S",
-            help="Leave out weaker detections. Default: 0.001, and each class's threshold for --to and --draw.",
+            help="The confidence threshold. Default: 0.001; for --to and --draw, each class's own threshold.",
         ),
     ] = None,
-    tta: Annotated[bool, typer.Option("--tta", help="Fuse the detections of flips and three scales.")] = False,
-    flip: Annotated[bool | None, typer.Option(help="Look at the mirror image too.", show_default=False)] = None,
+    tta: Annotated[
+        bool, typer.Option("--tta", help="Use test-time augmentation: a flip and three scales. About six times slower.")
+    ] = False,
+    flip: Annotated[
+        bool | None,
+        typer.Option(help="Test-time augmentation: also predict on the mirrored image.", show_default=False),
+    ] = None,
     scales: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Look at these multiples of the usual size.")
+        str | None, typer.Option(metavar="A,B", help="Test-time augmentation: predict at these scales, such as 1,1.5.")
     ] = None,
     ancestors: Ancestors = None,
     max_detections: MaxDetections = None,

@@ -13,12 +13,20 @@ import typer
 FORMAT_NAMES = "coco, lvis, voc, yolo, openimages or sparsebox"
 PROTOCOL_NAMES = "voc07, voc, coco, lvis or openimages"
 
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A dataset: a folder or annotation file in any format.")]
-Split = Annotated[str | None, typer.Option(metavar="NAME", help="The split to use.")]
-OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="A new folder to write.")]
-CopyImages = Annotated[bool, typer.Option("--copy-images", help="Copy the images too, to make the result portable.")]
-Seed = Annotated[int, typer.Option(metavar="N", min=0, help="Seed of every random choice.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Data = Annotated[
+    Path,
+    typer.Argument(
+        metavar="DATA", help="A dataset folder or annotation file: YOLO, COCO, VOC, LVIS, Open Images or sparsebox."
+    ),
+]
+Split = Annotated[str | None, typer.Option(metavar="NAME", help="Use this split, such as train, val or test.")]
+OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The output folder. It must be new or empty.")]
+CopyImages = Annotated[
+    bool,
+    typer.Option("--copy-images", help="Copy the image files, so that the output does not depend on the originals."),
+]
+Seed = Annotated[int, typer.Option(metavar="N", min=0, help="The random seed.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 def _option(kind: Any, metavar: str, help: str) -> Any:
@@ -26,14 +34,20 @@ def _option(kind: Any, metavar: str, help: str) -> Any:
 
 
 _READING = {
-    "images": _option(Path, "DIR", "Where the images are, if the layout does not say."),
-    "incomplete": _option(str, "CLASSES", "Classes (a,b or all) that are unknown, not absent, where unboxed."),
-    "partial": _option(str, "CLASSES", "Classes (a,b or all) of which only some instances in an image are boxed."),
-    "labels": _option(Path, "FILE", "Open Images image-level labels."),
-    "hierarchy": _option(Path, "FILE", "Open Images class hierarchy."),
-    "names": _option(Path, "FILE", "Class names: one on each line, or the Open Images class CSV."),
-    "voc_parts": Annotated[bool | None, typer.Option("--voc-parts", help="Read VOC's <part> boxes as classes.")],
-    "box_format": _option(str, "xyxy|xywh", "Whether per-image text files give two corners, or a corner and a size."),
+    "images": _option(Path, "DIR", "The folder with the images, if they are not found automatically."),
+    "incomplete": _option(
+        str, "CLASSES", "Classes (a,b or all) that were labelled in some images, and not checked in the others."
+    ),
+    "partial": _option(str, "CLASSES", "Classes (a,b or all) of which only some objects in each image have a box."),
+    "labels": _option(Path, "FILE", "The CSV file of Open Images image-level labels."),
+    "hierarchy": _option(Path, "FILE", "A class hierarchy, in the JSON format of Open Images."),
+    "names": _option(Path, "FILE", "Class names: a text file with one on each line, a YOLO YAML file, or a CSV file."),
+    "voc_parts": Annotated[
+        bool | None, typer.Option("--voc-parts", help="Also read VOC's <part> boxes (head, hand, foot) as classes.")
+    ],
+    "box_format": _option(
+        str, "xyxy|xywh", "For text files: boxes are two corners (xyxy), or a corner and a size (xywh)."
+    ),
 }
 
 

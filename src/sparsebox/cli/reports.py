@@ -26,7 +26,10 @@ app = typer.Typer()
 def demo(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder. Default: sparsebox-demo.")] = None,
 ) -> None:
-    """Train with and without part-aware sampling on generated scenes."""
+    """Try sparsebox on generated images.
+
+    It trains with and without part-aware sampling and compares the two models. It needs no data, download or GPU.
+    """
     from sparsebox.experiments.demo import CONFIDENT, PART_NAMES, demo
 
     result = demo(out)
@@ -45,11 +48,16 @@ def demo(
 @reads_data
 def report(
     truth: Annotated[
-        Path, typer.Argument(metavar="TRUTH_OR_RUN", help="A dataset, a run, or the results of `compare`.")
+        Path,
+        typer.Argument(
+            metavar="TRUTH_OR_RUN", help="The ground truth dataset, a run, or the output folder of `compare`."
+        ),
     ],
     detections: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="DETECTIONS", help="A file or folder for each model, or further runs."),
+        typer.Argument(
+            metavar="DETECTIONS", help="A file or folder of detections for each model, or more runs to compare."
+        ),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A new .html file. Default: report.html, or the next free name.")
@@ -63,7 +71,11 @@ def report(
     classes: Classes = None,
     bootstrap: Annotated[
         int | None,
-        typer.Option(metavar="N", min=2, help="Resamplings for the intervals. Default: 1000, fewer on large inputs."),
+        typer.Option(
+            metavar="N",
+            min=2,
+            help="Bootstrap samples for the confidence intervals. Default: 1000, fewer for large inputs.",
+        ),
     ] = None,
     seed: Seed = 0,
     format: Format = None,
@@ -71,9 +83,10 @@ def report(
     trust_ids: TrustIds = False,
     **reading: Any,
 ) -> None:
-    """Write scores, curves and the worst errors as one offline page.
+    """Write an HTML report with mAP, curves and the worst errors.
 
     \b
+    Examples:
       sparsebox report runs/first
       sparsebox report data old.json new.json --out page.html
     """

@@ -17,26 +17,36 @@ app = typer.Typer()
 def missing(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run, or a file of detections from any model.")],
     data: Data,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A new file of candidates; .json is COCO results.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A new file for the candidates; .json gives COCO results.")],
     split: Split = None,
-    min_score: Annotated[float, typer.Option(metavar="S", help="Leave out weaker candidates.")] = 0.1,
+    min_score: Annotated[float, typer.Option(metavar="S", help="The confidence threshold for candidates.")] = 0.1,
     iou: Annotated[
-        float, typer.Option(metavar="T", help="Above this overlap with a box of its class, a detection is that object.")
+        float,
+        typer.Option(metavar="T", help="A detection with a higher IoU with a box of its class is already labelled."),
     ] = 0.3,
-    page: Annotated[Path | None, typer.Option(metavar="FILE", help="The review page. Default: beside --out.")] = None,
-    count: Annotated[int, typer.Option(metavar="N", help="Candidates on the page; 0 for no page.")] = 500,
-    device: Device = "auto",
-    format: Annotated[str | None, typer.Option(metavar="NAME", help="The format of a file of detections.")] = None,
-    model_names: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The class list that the numbers in that file refer to.")
+    page: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The HTML review page. Default: next to --out.")
     ] = None,
-    trust_ids: Annotated[bool, typer.Option("--trust-ids", help="Go on even if its ids seem to be wrong.")] = False,
+    count: Annotated[
+        int, typer.Option(metavar="N", help="The number of candidates on the review page. 0 writes no page.")
+    ] = 500,
+    device: Device = "auto",
+    format: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The format of the detection file, if it is not recognised.")
+    ] = None,
+    model_names: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The model's class names, if the detection file has only class numbers."),
+    ] = None,
+    trust_ids: Annotated[
+        bool, typer.Option("--trust-ids", help="Continue even if the ids in the detection file look wrong.")
+    ] = False,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Rank the objects that the labels probably lack.
+    """Find objects that probably have no label.
 
-    It also writes a page on which to accept or reject them.
+    It also writes an HTML page on which you accept or reject each one. Then `sparsebox apply` adds them.
 
     Example: sparsebox missing runs/first my-data --out missing.json
     """
@@ -63,14 +73,18 @@ def missing(
 @reads_data
 def apply(
     data: Data,
-    decisions: Annotated[Path, typer.Argument(metavar="DECISIONS", help="The file that the review page saved.")],
+    decisions: Annotated[
+        Path, typer.Argument(metavar="DECISIONS", help="The decisions.json that you saved on the review page.")
+    ],
     out: OutFolder,
-    to: Annotated[str, typer.Option(metavar="FORMAT", help="As in convert. CVAT imports coco.")] = "coco",
+    to: Annotated[
+        str, typer.Option(metavar="FORMAT", help="The output format, as in convert. CVAT imports coco.")
+    ] = "coco",
     copy_images: CopyImages = False,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Copy a dataset with the boxes accepted on the review page.
+    """Add the boxes that you accepted to a copy of the dataset.
 
     Example: sparsebox apply my-data decisions.json --out my-data-2
     """

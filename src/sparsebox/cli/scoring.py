@@ -14,30 +14,39 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Protocol = Annotated[str | None, typer.Option(metavar="P", help=f"{PROTOCOL_NAMES}. Default: the truth's own.")]
+Protocol = Annotated[
+    str | None, typer.Option(metavar="P", help=f"{PROTOCOL_NAMES}. Default: chosen from the ground truth's format.")
+]
 ScoredSplit = Annotated[
-    str | None, typer.Option(metavar="NAME", help="A split, or all. Default: that of the detections' images.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The split to evaluate, or all. Default: the split that has the detections' images."
+    ),
 ]
-Iou = Annotated[float | None, typer.Option(metavar="T", help="One IoU threshold, in place of the protocol's.")]
-MinScore = Annotated[float | None, typer.Option(metavar="S", help="Count only detections above this score.")]
+Iou = Annotated[float | None, typer.Option(metavar="T", help="The IoU threshold. Default: set by the protocol.")]
+MinScore = Annotated[
+    float | None, typer.Option(metavar="S", help="Drop the detections below this confidence first. This lowers mAP.")
+]
 MaxDetections = Annotated[
-    int | None, typer.Option(metavar="N", help="In place of the protocol's limit, such as COCO's 100.")
+    int | None,
+    typer.Option(metavar="N", help="The limit on detections. Default: set by the protocol, such as 100 for coco."),
 ]
-Score = Annotated[float, typer.Option(metavar="S", help="The score for precision, recall and errors.")]
-Classes = Annotated[str | None, typer.Option(metavar="a,b", help="Also give the means over these classes.")]
-Format = Annotated[str | None, typer.Option(metavar="NAME", help="The detections' format, if it is not recognised.")]
+Score = Annotated[float, typer.Option(metavar="S", help="The confidence threshold for precision, recall and errors.")]
+Classes = Annotated[str | None, typer.Option(metavar="a,b", help="Also report mAP over these classes only.")]
+Format = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The format of the detections, if it is not recognised.")
+]
 ModelNames = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="The class list that the detections' numbers refer to.")
+    Path | None,
+    typer.Option(metavar="FILE", help="The model's class names, if the detections have only class numbers."),
 ]
-TrustIds = Annotated[
-    bool, typer.Option("--trust-ids", help="Score even if the ids seem to mean other images or classes.")
-]
+TrustIds = Annotated[bool, typer.Option("--trust-ids", help="Evaluate even if the image ids or class ids look wrong.")]
 
 
 @app.command()
 @reads_data
 def evaluate(
-    truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="A dataset in any format.")],
+    truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="The ground truth: a dataset in any format.")],
     detections: Annotated[Path, typer.Argument(metavar="DETECTIONS", help="A file or folder of detections.")],
     protocol: Protocol = None,
     split: ScoredSplit = None,
@@ -46,16 +55,20 @@ def evaluate(
     max_detections: MaxDetections = None,
     score: Score = 0.5,
     precision: Annotated[
-        float | None, typer.Option(metavar="P", help="Find each class's score threshold for this precision.")
+        float | None,
+        typer.Option(metavar="P", help="For each class, find the confidence threshold that gives this precision."),
     ] = None,
     classes: Classes = None,
-    sweep: Annotated[bool, typer.Option("--sweep", help="Give mAP as a function of the score threshold.")] = False,
-    errors: Annotated[bool, typer.Option("--errors", help="Split the errors by kind, and list confusions.")] = False,
+    sweep: Annotated[bool, typer.Option("--sweep", help="Report mAP at each confidence threshold.")] = False,
+    errors: Annotated[
+        bool, typer.Option("--errors", help="Count false positives by kind, missed objects, and confused classes.")
+    ] = False,
     bootstrap: Annotated[
-        int | None, typer.Option(metavar="N", min=2, help="Give 95% intervals from N resamplings of the images.")
+        int | None, typer.Option(metavar="N", min=2, help="Report 95% confidence intervals from N bootstrap samples.")
     ] = None,
     against: Annotated[
-        Path | None, typer.Option(metavar="DETECTIONS", help="Give the difference from these, with a paired interval.")
+        Path | None,
+        typer.Option(metavar="DETECTIONS", help="Compare with another model's detections, with a confidence interval."),
     ] = None,
     seed: Seed = 0,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the table of classes as CSV.")] = None,
@@ -67,9 +80,10 @@ def evaluate(
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Score detections against a dataset.
+    """Compute mAP, precision and recall against the ground truth.
 
     \b
+    Examples:
       sparsebox evaluate instances_val2017.json results.json
       sparsebox evaluate data found.json --split test --protocol voc --errors
       sparsebox evaluate data new.json --against old.json --classes helmet,vest
