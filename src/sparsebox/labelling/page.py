@@ -46,7 +46,9 @@ def write_page(dataset: Dataset, found: ScoredBoxes, file: Path, data: Data, rea
     key = hashlib.sha256(json.dumps([item["record"] for item in ordered]).encode()).hexdigest()[:16]
     review = {"format": FORMAT, "format_version": FORMAT_VERSION, "key": key, "items": ordered}
     review["reading"] = recorded_reading(reading)
-    return save_page(render("review/page.html", review=review, name=file.stem, command=apply_line(data, reading)), file)
+    return save_page(
+        render("labelling/page.html", review=review, name=file.stem, command=apply_line(data, reading)), file
+    )
 
 
 def _item(dataset: Dataset, pixels: Image.Image, one: ScoredBoxes) -> dict[str, Any]:
