@@ -8,8 +8,8 @@ import pytest
 
 from sparsebox import ensemble, evaluate, load, merge, report, write_detections
 from sparsebox.data import Labels, State
+from sparsebox.evaluation.notes import unjudged_note
 from sparsebox.evaluation.protocols import PROTOCOLS
-from sparsebox.evaluation.unjudged import unjudged_note
 from sparsebox.reports.experiment_tables import METRICS, caption, tables
 from tests.evaluation.cases import A, B, found_of, truth_of
 

@@ -5,7 +5,7 @@ from PIL import Image
 from sparsebox import InputError, aiou, figure, predict, sparsify, write_detections
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.found import named
-from sparsebox.experiments import figures, ignored
+from sparsebox.experiments import figures, ignored_proposals
 from sparsebox.formats.convert import save
 from sparsebox.reports import plots
 
@@ -22,7 +22,7 @@ def recorded(monkeypatch, module, name):
 
 
 def test_figure_2_shows_the_proposals_inside_subjects(scenes, run, tmp_path, monkeypatch):
-    calls, sparse = recorded(monkeypatch, ignored, "draw_boxes"), sparsify(scenes, 1, classes="wheel")
+    calls, sparse = recorded(monkeypatch, ignored_proposals, "draw_boxes"), sparsify(scenes, 1, classes="wheel")
     (file,) = figure(2, sparse, run, out=tmp_path / "out", parts={"car": ["wheel"]}, count=1)
     (_, boxes, labels, _), (_, sampled), (_, ignoring) = (args for args, _ in calls)
     assert len(ignoring) and np.array_equal(ignoring, sampled[(aiou(sampled, boxes[labels == 0]) > 0.8).any(1)])

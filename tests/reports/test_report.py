@@ -11,7 +11,7 @@ from pycocotools.cocoeval import COCOeval
 
 from sparsebox import InputError, compare, convert, evaluate, load, report, write_detections
 from sparsebox.formats.convert import save
-from sparsebox.reports import sheet
+from sparsebox.reports import chart_data
 from sparsebox.reports.curves import CUTS, class_curves
 from sparsebox.reports.runs import run_report
 from tests.reports.made import guesses, many_classes
@@ -118,7 +118,7 @@ def test_boxes_in_fractions_are_pictured_like_boxes_in_pixels(scenes, tmp_path):
 
 
 def test_only_the_commonest_classes_keep_their_curves_on_a_crowded_page(tmp_path, monkeypatch):
-    monkeypatch.setattr(sheet, "MOST_CURVES", 20)
+    monkeypatch.setattr(chart_data, "MOST_CURVES", 20)
     truth = many_classes(40)
     data = opened(report(truth, guesses(truth, 0), guesses(truth, 1), out=tmp_path / "page.html", bootstrap=2))[1]
     kept, boxes = np.array([own is not None for own in data["models"][1]["curves"]]), np.array(data["boxes"])

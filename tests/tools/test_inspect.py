@@ -112,6 +112,8 @@ def test_advice_fits_the_kind_of_gap_and_never_trains_on_test():
         (data, "--incomplete"),
         (sparsify(data, 0.5), "allows for that"),
         (merged, "not looked for"),
+        (replace(data, labels=Labels([0], [0], [State.PARTIAL])), "not fully labelled"),
+        (replace(data, labels=Labels([1], [0], [State.PARTIAL])), "--incomplete"),
     ):
         assert words in inspect(dataset)["train"]["notes"][0]
     assert "--split" not in inspect(data, split="test")["train"]["command"]

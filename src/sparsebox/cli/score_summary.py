@@ -5,16 +5,16 @@ from typing import Any
 
 from sparsebox.cli.options import print_table
 from sparsebox.console import printable
-from sparsebox.errors import listing, percent
+from sparsebox.errors import percent
 
 
-def print_scores(document: dict[str, Any], precision: float | None = None, notes: Iterable[str] = ()) -> None:
+def print_scores(
+    document: dict[str, Any], conditions: list[str], notes: Iterable[str], precision: float | None
+) -> None:
     """Print the document of `Scores.to_json`, with what the command added to it, in per cent."""
-    first, last, score = document["iou"][0], document["iou"][-1], document["score"]
-    facts = [f"Protocol {document['protocol']}", f"IoU {first:g}" + f" to {last:g}" * (last != first)]
-    facts += [f"split {printable(document['split'])}"] * bool(document["split"])
-    facts += [] if document["min_score"] is None else [f"scores above {document['min_score']:g}"]
-    print(", ".join(facts) + ": {images:,} images, {boxes:,} boxes, {detections:,} detections\n".format(**document))
+    score = document["score"]
+    counts = "{images:,} images, {boxes:,} boxes, {detections:,} detections".format(**document)
+    print(f"{printable(', '.join(conditions))}: {counts}\n")
 
     columns: dict[str, tuple[str, Any]] = {"class": ("class", str), "boxes": ("boxes", int), "ap": ("AP", percent)}
     columns |= {"ap50": ("AP50", percent)} if document["iou"] != [0.5] else {}
@@ -29,9 +29,9 @@ def print_scores(document: dict[str, Any], precision: float | None = None, notes
     print_table([title for title, _ in columns.values()], rows)
 
     print()
-    groups = {"all classes": document} | (
-        {document["subset"]["classes"]: document["subset"]} if "subset" in document else {}
-    )
+    groups = {"all classes": document}
+    if "subset" in document:
+        groups[document["subset"]["classes"]] = document["subset"]
     for name, group in groups.items():
         print(f"{printable(name)}: {_means(group, group.get('interval'), score)}")
         if "difference" in group:
@@ -46,8 +46,6 @@ def print_scores(document: dict[str, Any], precision: float | None = None, notes
         )
     for note in notes:
         print(printable(note))
-    if names := document["never_absent"]:
-        print(f"Never verified absent, so precision and AP are overestimates: {printable(listing(names))}.")
     if "sweep" in document:
         print()
         header = [f"{title} of {name}" for name in groups for title in ("mAP", "AP50")]

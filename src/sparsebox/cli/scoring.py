@@ -90,9 +90,9 @@ def evaluate(
     """
     from sparsebox import evaluation
     from sparsebox.cli.score_summary import print_scores
+    from sparsebox.evaluation.notes import conditions, never_absent_note, unjudged_note
     from sparsebox.evaluation.scores import plain
     from sparsebox.evaluation.scoring import check_score, load_truth
-    from sparsebox.evaluation.unjudged import unjudged_note
     from sparsebox.files import refuse_existing
     from sparsebox.formats.spreadsheets import write_sheet
 
@@ -141,7 +141,7 @@ def evaluate(
     if as_json:
         print_json(document)
     else:
-        print_scores(document, precision, filter(None, notes))
+        print_scores(document, conditions(scores), filter(None, [*notes, never_absent_note(scores)]), precision)
     _warn(scores)
 
 
@@ -159,8 +159,9 @@ def _confusion_rows(errors: "Errors") -> Iterator[tuple[object, ...]]:
 
 def _warn(scores: "Scores") -> None:
     from sparsebox.console import log
+    from sparsebox.evaluation.notes import NO_SCORE
 
     if not scores.classes:
-        log.warning("There is no score: the truth has no box to find. Crowds and difficult objects do not count.")
+        log.warning(NO_SCORE)
     if scores.over_limit:
         log.info("%s detections are over the protocol's limit. --max-detections raises it.", f"{scores.over_limit:,}")

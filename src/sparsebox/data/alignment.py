@@ -21,11 +21,11 @@ def united_classes(lists: Sequence[tuple[Classes, Sequence[str]]]) -> Classes:
     classes = Classes.named(dict.fromkeys(name for _, names in lists for name in names))
     parents: list[set[int]] = [set() for _ in classes.names]
     ids, frequency = set(), dict[int, str]()
-    for own, names in lists:
+    for source, names in lists:
         moved = [classes.positions[name] for name in names]
-        ids |= set(zip(moved, own.ids, strict=True))
-        frequency |= dict(zip(moved, own.frequency, strict=False))
-        for child, above in zip(moved, own.parents, strict=False):
+        ids |= set(zip(moved, source.ids, strict=True))
+        frequency |= dict(zip(moved, source.frequency, strict=False))
+        for child, above in zip(moved, source.parents, strict=False):
             parents[child] |= {moved[parent] for parent in above} - {child}
     numbers = {id for _, id in ids}
     if len(ids) == len(numbers) == len(classes) and len(set(map(type, numbers))) == 1:

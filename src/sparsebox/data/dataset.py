@@ -171,17 +171,20 @@ class Dataset(Displayed):
         """Return the ways in which some images, or all, are annotated."""
         return set(map(Coverage, np.unique(self.coverage[np.flatnonzero(np.bincount(self.images.source[images]))])))
 
-    def ignorable_gaps(self, images: np.ndarray | slice = slice(None)) -> list[Coverage]:
-        """Return the kinds of gap in some images, or in all, that are better ignored than taught as background.
+    def lacks_negative_labels(self, images: np.ndarray | slice = slice(None)) -> bool:
+        """Return whether some images, or all, rely on image-level labels of which none says "absent".
 
-        Ignoring a class wherever it is unboxed leaves too few negatives if it was deleted at random. That also holds
-        for image-level labels that never say "absent", as when Open Images boxes come without their label file.
+        That is how Open Images boxes look when they are read without their label file.
         """
+        if Coverage.IMAGE_LABELS not in self.coverages(images):
+            return False
         has_negative = np.zeros(len(self), bool)
         has_negative[self.labels.image[self.labels.state == State.ABSENT]] = True
-        kinds = [Coverage.UNANNOTATED, Coverage.IMAGE_LABELS] if has_negative[images].any() else [Coverage.UNANNOTATED]
-        present = self.coverages(images)
-        return [kind for kind in kinds if kind in present]
+        return not has_negative[images].any()
+
+    def ignorable_gaps(self) -> list[Coverage]:
+        """Return the kinds of coverage that say where a class was not looked for."""
+        return [Coverage.UNANNOTATED] if self.lacks_negative_labels() else [Coverage.UNANNOTATED, Coverage.IMAGE_LABELS]
 
     def select(self, images: np.ndarray) -> "Dataset":
         """Return the images that a mask or distinct indices choose, with all that is known of them."""

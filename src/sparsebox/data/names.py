@@ -1,7 +1,9 @@
 """Making names unique."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from sparsebox.data.classes import clean_name
 
@@ -27,3 +29,15 @@ def distinct(names: Iterable[str]) -> list[str]:
             taken.add(name.lower())
         result.append(name)
     return result
+
+
+def short_names(paths: Sequence[Path]) -> list[str]:
+    """Name files and folders by their stems or, where those repeat, by the parts in which their paths differ."""
+    # Links are not followed, since a link's own name is the one that the user knows.
+    paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100
+    routes = [(*path.parent.parts, path.name if path.is_dir() else path.stem) for path in paths]
+    stems = [parts[-1] for parts in routes]
+    if len(set(stems)) == len(stems):
+        return stems
+    shared = set.intersection(*map(set, routes))
+    return ["/".join(part for part in parts if part not in shared) or parts[-1] for parts in routes]

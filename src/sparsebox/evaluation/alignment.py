@@ -78,7 +78,7 @@ def relabel(
     boxes = ScoredBoxes(rows.take(boxes.image), labels.take(boxes.label), boxes.xyxy, boxes.score)
     if (labels < 0).any() and (lacking := label[(boxes.label < 0) & (boxes.image >= 0)]).size:
         names = detections.class_names or detections.class_ids
-        strangers = [names[own] for own in np.flatnonzero(np.bincount(lacking))]
+        strangers = [names[index] for index in np.flatnonzero(np.bincount(lacking))]
         if len(truth.classes) and (labels < 0).all():
             raise InputError(
                 f"{source} share no class with the truth: they have {listing(map(repr, strangers))}, and it has "
@@ -108,9 +108,9 @@ def same_unit(
             needs_areas and truth.path(0).exists()
         ):
             if sizes is not None:
-                own = np.ones((len(truth), 2))
-                own[rows[rows >= 0]] = sizes[rows >= 0]
-                found = replace(found, xyxy=found.xyxy / own[:, [1, 0, 1, 0]][found.image])
+                true_sizes = np.ones((len(truth), 2))
+                true_sizes[rows[rows >= 0]] = sizes[rows >= 0]
+                found = replace(found, xyxy=found.xyxy / true_sizes[:, [1, 0, 1, 0]][found.image])
             return truth, found, replace(protocol, areas=protocol.areas[:1])
     if relative.any() or (unsized and detections.normalised):
         try:

@@ -99,16 +99,16 @@ def find_errors(matches: Matches, score: float) -> Errors:
     classes, true_label = len(truth.classes), truth.boxes.label
     rows = matches.row[(matches.miss & 1).astype(bool) & (matches.score > score)]
     wrong = matches.found[rows]
-    (own, other), (own_iou, other_iou) = neighbours(truth, wrong, wanted, matches.protocol.margin)
-    duplicate = own_iou >= threshold
+    (same, other), (same_iou, other_iou) = neighbours(truth, wrong, wanted, matches.protocol.margin)
+    duplicate = same_iou >= threshold
     confused = ~duplicate & (other_iou >= threshold)
-    misplaced = ~duplicate & ~confused & (own_iou >= NEAR)
+    misplaced = ~duplicate & ~confused & (same_iou >= NEAR)
     kinds = np.argmax([confused, misplaced, duplicate, np.ones(len(rows), bool)], axis=0)
 
     hit = matches.found_at > score
     unfound = wanted & ~hit
     missed = unfound.copy()
-    missed[other[confused]] = missed[own[misplaced]] = False
+    missed[other[confused]] = missed[same[misplaced]] = False
     counts = np.zeros((classes, len(KINDS)), np.int64)
     np.add.at(counts, (wrong.label, kinds), 1)
     counts[:, -1] = np.bincount(true_label[missed], minlength=classes)

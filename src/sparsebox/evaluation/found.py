@@ -5,7 +5,7 @@ from typing import Any
 
 from sparsebox.data import Dataset, Detections
 from sparsebox.data.detections import ScoredBoxes
-from sparsebox.evaluation.protocols import NO_LIMIT
+from sparsebox.evaluation.protocols import NO_LIMIT, choose_protocol
 from sparsebox.evaluation.scores import Scores
 from sparsebox.evaluation.scoring import evaluate, pair
 from sparsebox.files import PathLike
@@ -18,9 +18,9 @@ def matched(dataset: Dataset, detections: Detections | PathLike, iou: float = 0.
     return evaluate(dataset, detections, protocol="coco", iou=iou, split="all", **options)
 
 
-def aligned(dataset: Dataset, detections: Detections | PathLike, **options: Any) -> ScoredBoxes:
+def aligned(dataset: Dataset, detections: Detections | PathLike, trust_ids: bool = False) -> ScoredBoxes:
     """Return detections under the dataset's indices. They are paired, and refused, as in scoring."""
-    paired = pair(dataset, detections, protocol="coco", iou=0.5, split="all", **options)
+    paired = pair(dataset, detections, choose_protocol("coco", 0.5, None), trust_ids=trust_ids)
     if paired.check:
         paired.scores()  # only matching can show that ids are wrong
     return paired.found[paired.found.label >= 0]

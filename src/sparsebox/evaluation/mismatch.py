@@ -38,10 +38,10 @@ def check(scores: Scores, detections: Detections, label: np.ndarray, source: str
     swaps, agreeing = _swapped_classes(truth.boxes.label, label[rows], near, 1 if strangers else 3)
     keys = detections.class_names or detections.class_ids
     if swaps:
-        pairs = listing((f"{keys[own]} on {truth.classes.names[true]!r}" for true, own in swaps.items()), 3)
+        pairs = listing((f"{keys[detected]} on {truth.classes.names[true]!r}" for true, detected in swaps.items()), 3)
         cause = f"their boxes lie on objects of other classes ({pairs})"
     elif strangers and not agreeing:
-        lacking = listing(keys[own] for own in np.unique(label[found.label < 0]))
+        lacking = listing(keys[detected] for detected in np.unique(label[found.label < 0]))
         cause = f"the truth has no class {lacking}, and no other detection lies on an object of its class"
     else:
         return
@@ -117,7 +117,11 @@ def _swapped_classes(
     if not agreeing and len(voters) >= 4:
         least = 1
     against = Counter(zip(voted[~agrees[voters]].tolist(), label[voters[~agrees[voters]]].tolist(), strict=True))
-    swaps = {true: own for (true, own), votes in against.most_common() if 3 * votes >= 2 * totals[true] >= 2 * least}
+    swaps = {
+        true: detected
+        for (true, detected), votes in against.most_common()
+        if 3 * votes >= 2 * totals[true] >= 2 * least
+    }
     # A model that calls everything by one class is poor, not renumbered.
     renamed = len(set(swaps.values()))
     plain = renamed >= 2 and 2 * renamed > sum(votes >= least for votes in totals.values())

@@ -64,11 +64,13 @@ def _by_name(
     exact, tails, paths = defaultdict(list), defaultdict(list), []
     asked = [_parts(name) for name in names]
     stems, longest = {parts[-1] for parts in asked}, max(map(len, asked), default=0)
-    own = set(map(stem_of, files)) if ids and not numbers else set()
+    true_stems = set(map(stem_of, files)) if ids and not numbers else set()
     for row, (file, source) in enumerate(zip(files, truth.images.source.tolist(), strict=True)):
         paths.append(parts := _parts(posixpath.join(roots[source], file)))
         # 139 stands for 000000000139.jpg. Ultralytics writes such numbers among the names of other images.
-        if parts[-1].isdecimal() and (numbers or (ids and parts[-1] not in stems and parts[-1].lstrip("0") not in own)):
+        if parts[-1].isdecimal() and (
+            numbers or (ids and parts[-1] not in stems and parts[-1].lstrip("0") not in true_stems)
+        ):
             parts = (parts[-1].lstrip("0") or "0",)
         if parts[-1] in stems:
             exact[file].append(row)

@@ -194,7 +194,7 @@ class Scores(Displayed):
         matches, above = self.matches, self.matches.score > score
         hits, misses = (matches.per_class(outcome & above).tolist() for outcome in self._outcomes)
         counts = zip(hits, misses, matches.counts[:, 0].tolist(), strict=True)
-        return self._named([_point(score, *own) for own in counts])
+        return self._named([_point(score, *row) for row in counts])
 
     def curve(self, name: str) -> Curve:
         """Return a class's precision and recall when all detections down to each score count."""

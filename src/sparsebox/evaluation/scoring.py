@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Unpack
+from typing import TypedDict, Unpack
 
 from sparsebox.data.dataset import Dataset
 from sparsebox.data.detections import Detections, ScoredBoxes, check_numbers
@@ -61,11 +61,18 @@ def evaluate(
         reading: The options of `load`. `names` and `box_format` apply to the detections too.
     """
     check_score(min_score, "--min-score")
-    paired = pair(
-        truth, detections, protocol=protocol, split=split, iou=iou, max_detections=max_detections, format=format,
-        model_names=model_names, trust_ids=trust_ids, **reading,
-    )  # fmt: skip
-    return paired.scores(min_score)
+    dataset = load_truth(truth, split, reading)
+    rules = choose_protocol(protocol or default_protocol(dataset), iou, max_detections)
+    file = FileOptions(format=format, names=model_names or reading.get("names"), box_format=reading.get("box_format"))
+    return pair(dataset, detections, rules, split, trust_ids, **file).scores(min_score)
+
+
+class FileOptions(TypedDict, total=False):
+    """How to read a file of detections."""
+
+    format: str | None
+    names: PathLike | None
+    box_format: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,43 +100,32 @@ class Paired:
 
 
 def pair(
-    truth: Data,
+    dataset: Dataset,
     detections: Detections | PathLike,
-    *,
-    protocol: str | None = None,
-    split: str | None = None,
-    iou: float | None = None,
-    max_detections: int | None = None,
-    format: str | None = None,
-    model_names: PathLike | None = None,
+    protocol: Protocol,
+    split: str | None = "all",
     trust_ids: bool = False,
-    **reading: Unpack[Reading],
+    **file: Unpack[FileOptions],
 ) -> Paired:
-    """Do all of `evaluate` that comes before matching."""
-    dataset = load_truth(truth, split, reading)
-    rules = choose_protocol(protocol or default_protocol(dataset), iou, max_detections)
-    names = model_names or reading.get("names")
+    """Find the image and the class of each detection in the ground truth, without matching any box."""
     if isinstance(detections, Detections):
         # Named detections that come straight from a model, as in training, cannot be paired with the wrong truth.
         source, trust_ids = "The detections", trust_ids or not detections.numbered
         check_numbers(detections.boxes.xyxy, detections.boxes.score, lambda row: f"Detection {row + 1}")
     else:
         source = f"The detections in {detections}"
-        box_format = reading.get("box_format")
-        detections = read_detections(
-            detections, format, names=names, box_format=box_format, classes=dataset.classes.positions
-        )
+        detections = read_detections(detections, classes=dataset.classes.positions, **file)
     if split is None and dataset.splits:
         split = find_split(dataset, detections, source)
         dataset = dataset if len(dataset.rows(split)) == len(dataset) else dataset.split(split)
 
-    rows = image_rows(dataset, detections, rules, source)
+    rows = image_rows(dataset, detections, protocol, source)
     if not trust_ids:
-        detections = counted_from_zero(dataset, detections, rows, rules, names, source)
+        detections = counted_from_zero(dataset, detections, rows, protocol, file.get("names"), source)
     found, label, skipped = relabel(dataset, detections, rows, find_classes(dataset.classes, detections), source)
-    dataset, found, rules = same_unit(dataset, found, detections, rows, rules)
+    dataset, found, protocol = same_unit(dataset, found, detections, rows, protocol)
     check = None if trust_ids else partial(mismatch.check, detections=detections, label=label, source=source)
-    return Paired(dataset, found, rules, split, skipped, check)
+    return Paired(dataset, found, protocol, split, skipped, check)
 
 
 def _expanded(truth: Dataset) -> Dataset:

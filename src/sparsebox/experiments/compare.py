@@ -13,7 +13,7 @@ from sparsebox.data import Dataset
 from sparsebox.errors import InputError, TrainingError, listing, unknown
 from sparsebox.evaluation import evaluate
 from sparsebox.evaluation.protocols import choose_protocol
-from sparsebox.experiments.datasets import material
+from sparsebox.experiments.datasets import grid_datasets
 from sparsebox.experiments.grid import find_grid, read_grid
 from sparsebox.experiments.planning import ALL_LABELS, Plan, plan_grid
 from sparsebox.experiments.results import reported_classes, results_of
@@ -64,19 +64,20 @@ def compare(
     if not (folder / EXPERIMENT_MARK).exists():
         refuse_existing(folder)
 
-    parts = material(data if isinstance(data, Dataset) else Path(data or str(chosen.data)), chosen)
+    datasets = grid_datasets(data if isinstance(data, Dataset) else Path(data or str(chosen.data)), chosen)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / EXPERIMENT_MARK).touch()
     with locked(folder):
-        plan = plan_grid(chosen, flags | {"device": slots[0]}, parts, folder)
-        classes = reported_classes(chosen, plan.cells, parts.truth)
+        plan = plan_grid(chosen, flags | {"device": slots[0]}, datasets, folder)
+        classes = reported_classes(chosen, plan.cells, datasets.truth)
         failures = do_jobs(list(plan.jobs.values()), slots, folder / "logs")
         _make_ensembles(plan, chosen.protocol)
-        results = {"format_version": RESULTS_VERSION, **results_of(chosen, plan.cells, parts.truth, classes)}
+        results, scores = results_of(chosen, plan.cells, datasets.truth, classes)
+        results = {"format_version": RESULTS_VERSION, **results}
         if results["rows"]:
             saved = _write(results, folder, file.stem)
             log.info(f"The table is {saved.with_suffix('.md')}")
-            log.info(f"The report is {experiment_report(results, parts.truth, saved)}")
+            log.info(f"The report is {experiment_report(results, scores.get, saved)}")
     if failures:
         causes = listing((f"{run.name}: {cause}" for run, cause in failures.items()), 3)
         raise TrainingError(f"{len(failures):,} of {len(plan.jobs):,} runs failed, and are not in the table. {causes}")

@@ -17,7 +17,7 @@ from sparsebox.tools.split import split
 from sparsebox.training.validation import unseen
 
 
-class Material(NamedTuple):
+class GridDatasets(NamedTuple):
     """The training images with all their labels, the truth to score against, and that to weigh ensembles by."""
 
     trained: Dataset
@@ -25,7 +25,7 @@ class Material(NamedTuple):
     tuning: Dataset | None
 
 
-def material(data: Data, grid: Grid) -> Material:
+def grid_datasets(data: Data, grid: Grid) -> GridDatasets:
     """Read and divide a grid's data."""
     whole = load(data, **grid.reading())
     training = whole.training_rows(grid.split)
@@ -46,7 +46,7 @@ def material(data: Data, grid: Grid) -> Material:
     else:
         raise InputError(f"Every image of {name} is a copy of a training image. Hold some out with `sparsebox split`.")
     if all(ensemble.weights == "equal" for ensemble in grid.ensembles.values()):
-        return Material(with_sizes(trained), with_sizes(truth), None)
+        return GridDatasets(with_sizes(trained), with_sizes(truth), None)
     tune_on = grid.tune_on or "val"
     if split_name(tune_on) == split_name(name):
         halves = split(truth, val=0.5, seed=0)
@@ -58,7 +58,7 @@ def material(data: Data, grid: Grid) -> Material:
         tuning = _without_copies(_without_copies(tuning, tune_on, trained, "training"), tune_on, truth, "scored")
         if shared or not len(tuning):
             raise InputError(f"Images of {tune_on} are trained on or scored. Set `tune_on` to a split of its own.")
-    return Material(with_sizes(trained), with_sizes(truth), with_sizes(tuning))
+    return GridDatasets(with_sizes(trained), with_sizes(truth), with_sizes(tuning))
 
 
 def _without_copies(dataset: Dataset, name: str, others: Dataset, kind: str) -> Dataset:

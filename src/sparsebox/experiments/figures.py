@@ -11,7 +11,7 @@ import numpy as np
 from sparsebox.data import Dataset
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.data.images import read_image
-from sparsebox.data.names import distinct
+from sparsebox.data.names import distinct, short_names
 from sparsebox.errors import InputError, unknown
 from sparsebox.evaluation import evaluate
 from sparsebox.evaluation.found import aligned
@@ -119,20 +119,21 @@ def _part_names(parts: Any, sources: list[Path], dataset: Dataset) -> list[str]:
     """Return the parts of the given map, or else of the runs' own."""
     files = (run_folder(source) / SETTINGS for source in sources if is_run(source))
     maps = [parts] if parts else [read_yaml(file)["parts"] for file in files if file.exists()]
-    names = dict.fromkeys(name for own in maps for row in own.values() for name in row)
+    names = dict.fromkeys(name for parts_map in maps for row in parts_map.values() for name in row)
     return [name for name in names if parts or name in dataset.classes.positions]
 
 
 def _scores(dataset: Dataset, sources: list[Path], classes: Names, protocol: str | None, out: Path) -> list[Path]:
     from sparsebox.reports.plots import plot_sweeps
 
-    dataset, panels = replace(dataset, splits={}), {"All classes": None}
+    dataset = replace(dataset, splits={})
     scores = [evaluate(dataset, _detections(source, dataset), protocol=protocol) for source in sources]
+    panels: dict[str, list[str] | None] = {"All classes": None}
     if classes:
         names = [dataset.classes.names[label] for label in np.flatnonzero(dataset.classes.mask(classes))]
-        panels |= {", ".join(names) if len(names) <= 4 else f"{len(names)} classes": names}  # type: ignore[dict-item]
+        panels[", ".join(names) if len(names) <= 4 else f"{len(names)} classes"] = names
     sweeps = {
-        title: {name: own.sweep(chosen) for name, own in zip(_captions(sources), scores, strict=True)}
+        title: {name: model.sweep(chosen) for name, model in zip(_captions(sources), scores, strict=True)}
         for title, chosen in panels.items()
     }
     with new_folder(out) as draft:
@@ -143,12 +144,12 @@ def _scores(dataset: Dataset, sources: list[Path], classes: Names, protocol: str
 def _side_by_side(dataset: Dataset, rows: np.ndarray, sources: list[Path], min_score: float) -> Iterator[np.ndarray]:
     shown, found = dataset.select(rows), []
     for source in sources:
-        own = aligned(shown if is_run(source) else dataset, _detections(source, shown))
-        found.append(replace(own, image=rows[own.image]) if is_run(source) else own)
+        boxes = aligned(shown if is_run(source) else dataset, _detections(source, shown))
+        found.append(replace(boxes, image=rows[boxes.image]) if is_run(source) else boxes)
     for row in rows.tolist():
         pixels = read_image(dataset.path(row))
-        kept = (own[(own.image == row) & (own.score > min_score)] for own in found)
-        panels = [draw_boxes(pixels, own.xyxy, own.label, dataset.classes.names, own.score) for own in kept]
+        kept = (boxes[(boxes.image == row) & (boxes.score > min_score)] for boxes in found)
+        panels = [draw_boxes(pixels, boxes.xyxy, boxes.label, dataset.classes.names, boxes.score) for boxes in kept]
         yield side_by_side(panels, [f"{name}, scores above {min_score:g}" for name in _captions(sources)])
 
 
@@ -161,7 +162,4 @@ def _detections(source: Path, dataset: Dataset) -> Any:
 
 
 def _captions(sources: list[Path]) -> list[str]:
-    """Return each source's name, with its folder where names repeat."""
-    paths = [(run_folder(source) if is_run(source) else source.with_suffix("")).resolve() for source in sources]
-    repeated = len({path.name for path in paths}) < len(paths)
-    return distinct(f"{path.parent.name}/{path.name}" if repeated else path.name for path in paths)
+    return distinct(short_names([run_folder(source) for source in sources]))

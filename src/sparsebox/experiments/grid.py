@@ -102,11 +102,11 @@ def read_grid(file: Path, given: Mapping[str, Any]) -> Grid:
         if isinstance(rows, str | list):
             rows = dict.fromkeys(map(str.strip, rows.split(",") if isinstance(rows, str) else map(str, rows)))
         values["methods"] = {}
-        for name, own in _mapping(rows, "`methods`", "baseline: {}").items():
-            values["methods"][name] = _row(name, spelled(_mapping(own, name)), values["methods"], file.parent)
+        for name, entry in _mapping(rows, "`methods`", "baseline: {}").items():
+            values["methods"][name] = _row(name, spelled(_mapping(entry, name)), values["methods"], file.parent)
         values["ensembles"] = {
-            name: _ensemble(name, spelled(_mapping(own, name, "of: [a, b]")), values["methods"])
-            for name, own in _mapping(values.get("ensembles"), "`ensembles`", "both: {of: [a, b]}").items()
+            name: _ensemble(name, spelled(_mapping(entry, name, "of: [a, b]")), values["methods"])
+            for name, entry in _mapping(values.get("ensembles"), "`ensembles`", "both: {of: [a, b]}").items()
         }
         if not (any(row.listed for row in values["methods"].values()) or values["ensembles"]):
             raise InputError("it lists no methods. Add a line such as `methods: [baseline, pseudo-label]`.")
@@ -115,29 +115,31 @@ def read_grid(file: Path, given: Mapping[str, Any]) -> Grid:
         raise InputError(f"{file}: {error}") from None
 
 
-def _row(name: str, own: dict[str, Any], above: Mapping[str, Row], folder: Path) -> Row:
+def _row(name: str, entry: dict[str, Any], above: Mapping[str, Row], folder: Path) -> Row:
     """Read a row. `like` names an earlier one whose settings it changes, and `from` one whose model it starts from."""
-    source = own.pop("from") if str(own.get("from")) in above else None
-    if str(own.get("from")).lower() not in NOTHING and not (folder / str(own["from"])).exists():
-        raise InputError(f"under `{name}`: `from` names an earlier row or a run. {unknown('row', own['from'], above)}")
-    like = own.pop("like", source)
+    source = entry.pop("from") if str(entry.get("from")) in above else None
+    if str(entry.get("from")).lower() not in NOTHING and not (folder / str(entry["from"])).exists():
+        raise InputError(
+            f"under `{name}`: `from` names an earlier row or a run. {unknown('row', entry['from'], above)}"
+        )
+    like = entry.pop("like", source)
     if like is not None and str(like) not in above:
         raise InputError(f"under `{name}`: `like` names an earlier row. {unknown('row', like, above)}")
     base = Row({"method": name}) if like is None else above[like]
-    options = {"source": source or base.source, "tta": own.pop("tta", base.tta), "listed": own.pop("listed", True)}
-    inherited = {key: value for key, value in base.settings.items() if not (key == "steps" and "epochs" in own)}
-    return Row(_settings(inherited | own, folder, name), **options)
+    options = {"source": source or base.source, "tta": entry.pop("tta", base.tta), "listed": entry.pop("listed", True)}
+    inherited = {key: value for key, value in base.settings.items() if not (key == "steps" and "epochs" in entry)}
+    return Row(_settings(inherited | entry, folder, name), **options)
 
 
-def _ensemble(name: str, own: dict[str, Any], rows: Mapping[str, Row]) -> Ensemble:
+def _ensemble(name: str, entry: dict[str, Any], rows: Mapping[str, Row]) -> Ensemble:
     if name in rows:
         raise InputError(f"{name!r} names both a method and an ensemble. Rename one.")
     try:
-        if strays := own.keys() - {"of", "method", "weights"}:
+        if strays := entry.keys() - {"of", "method", "weights"}:
             raise InputError(unknown("field", min(strays), ("of", "method", "weights")))
-        if not own.get("of"):
+        if not entry.get("of"):
             raise InputError("list the rows to join, as `of: [a, b]`.")
-        ensemble = Ensemble(own.pop("of"), **own)
+        ensemble = Ensemble(entry.pop("of"), **entry)
         for member in ensemble.members:
             if member not in rows:
                 raise InputError(unknown("row", member, rows))

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from sparsebox.console import quiet
 from sparsebox.data import Dataset
 from sparsebox.errors import InputError
-from sparsebox.experiments.datasets import Material
+from sparsebox.experiments.datasets import GridDatasets
 from sparsebox.experiments.grid import Ensemble, Grid
 from sparsebox.experiments.jobs import Job, Prediction
 from sparsebox.formats.convert import save
@@ -98,9 +98,9 @@ class Plan:
         return file
 
 
-def plan_grid(grid: Grid, flags: Mapping[str, Any], material: Material, folder: Path) -> Plan:
+def plan_grid(grid: Grid, flags: Mapping[str, Any], datasets: GridDatasets, folder: Path) -> Plan:
     """Save the datasets, and refuse any cell that cannot run before the first one starts."""
-    trained, truth, tuning = material
+    trained, truth, tuning = datasets
     plan = Plan(folder, _stored(truth, folder, "truth"), None if tuning is None else _stored(tuning, folder, "tuning"))
     if any(grid.alphas):
         complete = _stored(trained, folder, "alpha0")

@@ -1,8 +1,8 @@
 """Scoring an experiment's cells, and summing up their seeds."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from sparsebox.evaluation import Scores, evaluate, mean_difference
 from sparsebox.evaluation.scores import plain
 from sparsebox.experiments.grid import Grid
 from sparsebox.experiments.planning import ALL_LABELS, Cell
-from sparsebox.files import read_text
+from sparsebox.files import read_json
 from sparsebox.reports.experiment_tables import METRICS
 from sparsebox.training.storage import Run, summary
 
@@ -35,8 +35,16 @@ def reported_classes(grid: Grid, cells: Sequence[Cell], truth: Dataset) -> list[
     return names
 
 
-def results_of(grid: Grid, cells: Sequence[Cell], truth: Dataset, classes: list[str] | None) -> dict[str, Any]:
-    """Return the document that `compare --json` prints: a row for each method and alpha that has a finished run."""
+def results_of(
+    grid: Grid, cells: Sequence[Cell], truth: Dataset, classes: list[str] | None
+) -> tuple[dict[str, Any], dict[Path, Scores]]:
+    """Score the cells whose runs have finished.
+
+    Returns:
+        The document that `compare --json` prints, with a row for each method and alpha. And, for the report, the scores
+        of each row's first seed, by their file of detections.
+    """
+    first_seeds = {}
     finished = [cell for cell in cells if cell.file.exists()]
     listed = {name: row for name, row in grid.methods.items() if row.listed}
     baseline = next((name for name, row in listed.items() if row.settings["method"].lower() == "baseline"), None)
@@ -48,10 +56,11 @@ def results_of(grid: Grid, cells: Sequence[Cell], truth: Dataset, classes: list[
             for name, group in groups.items()
             if group
         }
-        for name, own in scores.items():
-            protocol, row = own[0].protocol, _row(name, alpha, groups[name], own, classes)
+        for name, seeds in scores.items():
+            protocol, row = seeds[0].protocol, _row(name, alpha, groups[name], seeds, classes)
+            first_seeds[groups[name][0].file] = seeds[0]
             if name != against and against in scores:
-                row["difference"] = mean_difference(own, scores[against], classes, samples=grid.bootstrap)
+                row["difference"] = mean_difference(seeds, scores[against], classes, samples=grid.bootstrap)
             rows.append(row)
     means = {(row["method"], row["alpha"]): row["map"]["mean"] for row in rows}
     for row in rows:
@@ -59,21 +68,22 @@ def results_of(grid: Grid, cells: Sequence[Cell], truth: Dataset, classes: list[
         if row["alpha"] and high > low:
             row["recovered"] = (row["map"]["mean"] - low) / (high - low)
     scoring = {"protocol": protocol, "score": CONFIDENT, "classes": classes, "against": against}
-    return plain(scoring | {"truth": summary(truth), "rows": rows})
+    return plain(scoring | {"truth": summary(truth), "rows": rows}), first_seeds
 
 
 def _row(name: str, alpha: float, cells: list[Cell], scores: list[Scores], classes: list[str] | None) -> dict[str, Any]:
     runs = [
-        {"seed": cell.seed, **_figures(own, classes), **own.unjudged_figures(CONFIDENT), **_provenance(cell)}
-        for cell, own in zip(cells, scores, strict=True)
+        {"seed": cell.seed, **_figures(result, classes), **result.unjudged_figures(CONFIDENT), **_provenance(cell)}
+        for cell, result in zip(cells, scores, strict=True)
     ]
     row: dict[str, Any] = {"method": name, "alpha": alpha}
     for metric in METRICS:
         values = [run[metric] for run in runs]
-        row[metric] = {"mean": float(np.mean(values)), "spread": float(np.std(values, ddof=1)) if values[1:] else None}
+        spread = float(np.std(values, ddof=1)) if len(values) > 1 else None
+        row[metric] = {"mean": float(np.mean(values)), "spread": spread}
     row["classes"] = {
-        own: {key: float(np.mean([run["classes"][own][key] for run in runs])) for key in figures}
-        for own, figures in runs[0]["classes"].items()
+        class_name: {key: float(np.mean([run["classes"][class_name][key] for run in runs])) for key in figures}
+        for class_name, figures in runs[0]["classes"].items()
     }
     return row | {"difference": None, "recovered": None, "runs": runs}
 
@@ -96,7 +106,7 @@ def _provenance(cell: Cell) -> dict[str, Any]:
     files = {"run": f"runs/{run.folder.name}", "detections": cell.file.name}
     if cell.settings is None:
         return files
-    settings, record = asdict(run.saved_settings()), json.loads(read_text(run.record))
+    settings, record = asdict(run.saved_settings()), read_json(run.record)
     return files | {
         "settings": settings,
         "versions": record["versions"],

@@ -156,8 +156,10 @@ def _recognised(origin: Origin) -> tuple[Format | None, list[Path]]:
     if not found:
         bare = ((format, format.find_bare(origin)) for format in FORMATS.values() if format.find_bare)
         return next(((format, files) for format, files in bare if files), (None, []))
-    (chosen, files), *others = sorted(found, key=lambda pair: min(len(file.parts) for file in pair[1][:100]))
-    for other, (file, *_) in others:
+    found.sort(key=lambda pair: min(len(file.parts) for file in pair[1][:100]))  # nearest the top first
+    chosen, files = found[0]
+    for other, other_files in found[1:]:
+        file = other_files[0]
         message = f"The folder was read as {chosen.title}. To read this {other.title} data, give its path."
         origin.problems.add("warning", "other-format", file.parent if other.file_per_image else file, "", message)
     return chosen, files

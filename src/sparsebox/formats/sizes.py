@@ -35,7 +35,12 @@ def with_sizes(dataset: Dataset) -> Dataset:
     size[unknown[0]] = read_size(dataset.path(unknown[0]))  # without any images, fail at once
     size[unknown] = read_sizes([dataset.path(image) for image in unknown.tolist()], problems)
     enforce(problems.all())
-    scale = np.where(in_fractions(dataset)[:, None], size, 1)
+    return with_these_sizes(dataset, size)
+
+
+def with_these_sizes(dataset: Dataset, size: np.ndarray) -> Dataset:
+    """Set the `(N, 2)` image sizes, and turn fractions into pixels where the size is now known."""
+    scale = np.where((in_fractions(dataset) & size.all(1))[:, None], size, 1)
     boxes, withheld = scaled(dataset.boxes, scale), scaled(dataset.withheld, scale)
     return replace(dataset, images=replace(dataset.images, size=size), boxes=boxes, withheld=withheld)
 

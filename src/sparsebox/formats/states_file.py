@@ -141,11 +141,13 @@ def _restored(dataset: Dataset, table: pa.Table, about: dict, row: np.ndarray, i
     lists = table["label"].combine_chunks()
     image, label = images[pc.list_parent_indices(lists).to_numpy()], index[lists.flatten().to_numpy()]
     labels = Labels(image, label, pc.list_flatten(table["state"]).to_numpy())[label >= 0]
-    own = dataset.labels
-    own = own[~np.isin(dataset.cells(own.image, own.label), dataset.cells(labels.image, labels.label))]
+    unrecorded = dataset.labels
+    unrecorded = unrecorded[
+        ~np.isin(dataset.cells(unrecorded.image, unrecorded.label), dataset.cells(labels.image, labels.label))
+    ]
     return replace(
         dataset,
         images=replace(dataset.images, source=source),
-        labels=Labels.concat([own, labels]),
+        labels=Labels.concat([unrecorded, labels]),
         sources=tuple(sources[at] for at in used),
     )

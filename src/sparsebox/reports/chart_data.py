@@ -26,7 +26,7 @@ class Entry:
     shown: bool = True
 
 
-def sheet(entries: Sequence[Entry], groups: Groups, score: float) -> dict[str, Any]:
+def chart_data(entries: Sequence[Entry], groups: Groups, score: float) -> dict[str, Any]:
     """Return JSON values. Columns follow `classes`, with None where a class has no figure.
 
     Args:
@@ -63,7 +63,7 @@ def sheet(entries: Sequence[Entry], groups: Groups, score: float) -> dict[str, A
         "groups": list(groups),
         "classes": classes,
         "boxes": [boxes.get(name) for name in classes],
-        "labels": [own | {"states": [own["states"].get(name) for name in classes]} for own in labels],
+        "labels": [table | {"states": [table["states"].get(name) for name in classes]} for table in labels],
         "models": models,
     }
 
@@ -73,7 +73,7 @@ def _training_labels(entries: Sequence[Entry]) -> list[dict[str, Any]]:
     labels: list[dict[str, Any]] = []
     for number, entry in enumerate(entries):
         if entry.history and (states := entry.history.states):
-            same = next((own for own in labels if own["states"] == states), None)
+            same = next((table for table in labels if table["states"] == states), None)
             if same:
                 same["models"].append(number)
             else:
@@ -106,8 +106,8 @@ def _curves(scores: Scores, classes: list[str], plotted: set[str], groups: Group
         sweep = np.array([point["ap50"] for point in scores.sweep(members, CUTS.tolist())])
         means.append({key: _permille(line) for key, line in (mean_curves(curves, chosen) | {"ap50": sweep}).items()})
     lines = {key: _permille(values) for key, values in curves.items()}
-    own = [{key: lines[key][rows[name]] for key in lines} if name in plotted else None for name in classes]
-    return {"means": means, "curves": own}
+    by_class = [{key: lines[key][rows[name]] for key in lines} if name in plotted else None for name in classes]
+    return {"means": means, "curves": by_class}
 
 
 def _percent(fraction: float | None) -> float | None:

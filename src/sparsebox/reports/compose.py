@@ -10,10 +10,10 @@ from sparsebox.console import log
 from sparsebox.errors import counted, listing
 from sparsebox.evaluation import Scores
 from sparsebox.evaluation.error_analysis import KINDS
+from sparsebox.evaluation.notes import NO_SCORE, conditions, never_absent_note, unjudged_note
 from sparsebox.evaluation.scores import plain
-from sparsebox.evaluation.unjudged import unjudged_note
-from sparsebox.reports.chart_data import Entry, Groups, sheet
-from sparsebox.reports.error_gallery import Album
+from sparsebox.reports.chart_data import Entry, Groups, chart_data
+from sparsebox.reports.error_gallery import ErrorGallery
 from sparsebox.reports.pages import render
 
 MOST_MODELS = 48
@@ -43,17 +43,14 @@ def compose(title: str, entries: Sequence[Entry], view: View, experiment: dict[s
         values |= {"facts": facts(first), "iou": first.matches.protocol.thresholds, "notes": _notes(scored, view.score)}
     if first and first.classes:
         values |= _errors(scored, view.score) | ({} if experiment else _headlines(scored, groups, view))
-    return render("reports/templates/report.html", sheet=sheet(entries, groups, view.score), **values)
+    return render("reports/templates/report.html", sheet=chart_data(entries, groups, view.score), **values)
 
 
 def facts(scores: Scores) -> list[str]:
     """Say what was scored, and how."""
-    matches, (first, *others) = scores.matches, scores.matches.protocol.thresholds
+    matches = scores.matches
     return [
-        f"{scores.protocol} protocol",
-        f"IoU {first:g}" + "".join(f" to {last:g}" for last in others[-1:]),
-        *([f"split {scores.split}"] if scores.split else []),
-        *([] if scores.min_score is None else [f"scores above {scores.min_score:g}"]),
+        *conditions(scores),
         counted(len(matches.truth), "image"),
         counted(matches.counts[:, 0].sum(), "box"),
         counted(len(scores.classes), "class"),
@@ -62,10 +59,8 @@ def facts(scores: Scores) -> list[str]:
 
 def cautions(scores: Scores) -> list[str]:
     """Say what the truth makes doubtful about any model's scores."""
-    if not scores.classes:
-        return ["There is no score: the truth has no box to find. Crowds and difficult objects do not count."]
-    names = listing(scores.never_absent)
-    return [f"Never verified absent, so precision and AP are overestimates: {names}."] if names else []
+    note = never_absent_note(scores) if scores.classes else NO_SCORE
+    return [note] if note else []
 
 
 def _groups(scores: Scores | None, classes: str | Sequence[str] | None) -> Groups:
@@ -78,7 +73,8 @@ def _groups(scores: Scores | None, classes: str | Sequence[str] | None) -> Group
 
 def _notes(scored: dict[str, Scores], score: float) -> list[str]:
     unjudged = {name: note for name, scores in scored.items() if (note := unjudged_note(scores, score))}
-    notes = [f"{name}: " * (len(scored) > 1) + note for name, note in unjudged.items()][:_MOST_NOTES]
+    several = len(scored) > 1
+    notes = [f"{name}: {note}" if several else note for name, note in unjudged.items()][:_MOST_NOTES]
     notes += cautions(next(iter(scored.values())))
     omissions = {
         "Unmatched detections that are left out, as their class is unknown or partial in their image": [
@@ -91,7 +87,7 @@ def _notes(scored: dict[str, Scores], score: float) -> list[str]:
     for words, counts in omissions.items():
         if any(counts):
             each = (
-                f"{count:,}" + f" of {name}" * (len(scored) > 1)
+                f"{count:,} of {name}" if several else f"{count:,}"
                 for name, count in zip(scored, counts, strict=True)
                 if count
             )
@@ -101,12 +97,13 @@ def _notes(scored: dict[str, Scores], score: float) -> list[str]:
 
 def _headlines(scored: dict[str, Scores], groups: Groups, view: View) -> dict[str, Any]:
     """Return each model's intervals, and its paired difference from the first, for each group of classes."""
-    (against, first), *others = scored.items()
+    against, *others = scored
+    first = scored[against]
     visits = len(groups) * sum(len(scores.matches.row) for scores in scored.values())
     samples = int(np.clip(round(_VISITS / max(visits, 1), -2), *_SAMPLES)) if view.bootstrap is None else view.bootstrap
     options: dict[str, Any] = {"score": view.score, "samples": samples, "seed": view.seed}
     gains = {
-        title: {name: scores.difference(first, members, **options) for name, scores in others}
+        title: {name: scored[name].difference(first, members, **options) for name in others}
         for title, members in groups.items()
         if others
     }
@@ -121,10 +118,10 @@ def _headlines(scored: dict[str, Scores], groups: Groups, view: View) -> dict[st
 
 
 def _errors(scored: dict[str, Scores], score: float) -> dict[str, Any]:
-    album, each = Album(), min(_PICTURES // (len(scored) * len(KINDS)), _OF_A_KIND)
-    errors = {name: album.errors(scores, score, each) for name, scores in scored.items()}
-    pictured = any(kind["pictures"] for own in errors.values() for kind in own["kinds"].values())
-    if album.failures:
+    gallery, each = ErrorGallery(), min(_PICTURES // (len(scored) * len(KINDS)), _OF_A_KIND)
+    errors = {name: gallery.errors(scores, score, each) for name, scores in scored.items()}
+    pictured = any(kind["pictures"] for model in errors.values() for kind in model["kinds"].values())
+    if gallery.failures:
         outcome = "lacks the pictures of some errors" if pictured else "has no pictures of the errors"
-        log.info(f"The report {outcome}: {next(iter(album.failures.values()))}")
-    return {"errors": errors, "pictured": pictured, "unreadable": len(album.failures)}
+        log.info(f"The report {outcome}: {next(iter(gallery.failures.values()))}")
+    return {"errors": errors, "pictured": pictured, "unreadable": len(gallery.failures)}

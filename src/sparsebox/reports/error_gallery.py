@@ -21,7 +21,7 @@ _TRIES = 40  # the images to try for one kind of error, where files are missing
 _CONFUSIONS = 6
 
 
-class Album:
+class ErrorGallery:
     """Cuts errors out of images, and remembers in `failures` why some could not be read."""
 
     def __init__(self) -> None:

@@ -17,35 +17,37 @@ def tables(results: dict[str, Any]) -> list[Table]:
     score, rows = results["score"], results["rows"]
     figures = ["AP", "AP50", f"AP50 above {score}", "precision", "recall"]
     main = [["method", "alpha", "seeds", *figures, "AP gain", "recall gain", "recovered"], *map(_line, rows)]
-    found = [main if _recovers(results) else [line[:-1] for line in main]]
+    result = [main if _recovers(results) else [line[:-1] for line in main]]
     if results["classes"]:
         for alpha in dict.fromkeys(row["alpha"] for row in rows):
-            own = [row for row in rows if row["alpha"] == alpha]
-            lines = [[name, *(percent(row["classes"][name]["ap50"]) for row in own)] for name in own[0]["classes"]]
-            found.append([[f"AP50 at alpha {alpha:g}", *(row["method"] for row in own)], *lines])
-    return found + _unjudged(rows, score)
+            at_alpha = [row for row in rows if row["alpha"] == alpha]
+            lines = [
+                [name, *(percent(row["classes"][name]["ap50"]) for row in at_alpha)] for name in at_alpha[0]["classes"]
+            ]
+            result.append([[f"AP50 at alpha {alpha:g}", *(row["method"] for row in at_alpha)], *lines])
+    return result + _unjudged(rows, score)
 
 
 def _unjudged(rows: list[dict[str, Any]], score: float) -> list[Table]:
     """Return, for each alpha that has any, the confident detections that the truth could not judge, over all seeds."""
-    found = []
+    result = []
     for alpha in dict.fromkeys(row["alpha"] for row in rows):
         runs = {row["method"]: row["runs"] for row in rows if row["alpha"] == alpha}
-        counts = {method: _counts(own) for method, own in runs.items()}
-        if not (names := dict.fromkeys(name for own in counts.values() for name in own)):
+        counts = {method: _counts(seeds) for method, seeds in runs.items()}
+        if not (names := dict.fromkeys(name for count in counts.values() for name in count)):
             continue
-        lines = [[name, *(f"{own[name]:,}" for own in counts.values())] for name in names]
+        lines = [[name, *(f"{count[name]:,}" for count in counts.values())] for name in names]
         totals = (f"{counts[key].total():,} of {sum(run['confident'] for run in runs[key]):,}" for key in runs)
-        strict = (percent(sum(run["strict_map"] for run in own) / len(own)) for own in runs.values())
+        strict = (percent(sum(run["strict_map"] for run in seeds) / len(seeds)) for seeds in runs.values())
         header = [f"Unjudged above {score} at alpha {alpha:g}", *runs]
-        found.append([header, *lines, ["(all classes)", *totals], ["(strict AP)", *strict]])
-    return found
+        result.append([header, *lines, ["(all classes)", *totals], ["(strict AP)", *strict]])
+    return result
 
 
 def _counts(runs: list[dict[str, Any]]) -> Counter[str]:
     counts = Counter[str]()
     for run in runs:
-        counts.update({name: own["unjudged"] for name, own in run.get("unjudged", {}).items()})
+        counts.update({name: entry["unjudged"] for name, entry in run.get("unjudged", {}).items()})
     return counts
 
 
@@ -70,7 +72,9 @@ def caption(results: dict[str, Any]) -> str:
         f"Percent, under the {results['protocol']} protocol, for {classes} in {results['truth']['images']:,} images: "
         f"the mean and standard deviation over seeds. Precision and recall count scores above {results['score']}. "
         f"Gains are over {results['against']}, with paired 95% intervals from resampling the images."
-    ) + " Recovered is the share of the baseline's lost AP that a method wins back." * _recovers(results)
+    )
+    if _recovers(results):
+        text += " Recovered is the share of the baseline's lost AP that a method wins back."
     return text + _mostly_unjudged(results)
 
 

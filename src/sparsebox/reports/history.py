@@ -76,7 +76,7 @@ def _history(folder: Path) -> History:
         boxes=int(record["data"]["boxes"]),
         settings=dict(read_yaml(folder / SETTINGS)),
         versions=dict(record["versions"]),
-        curves={chart: {name: _thinned(points) for name, points in own.items()} for chart, own in lines.items()},
+        curves={chart: {name: _thinned(points) for name, points in series.items()} for chart, series in lines.items()},
         terms=terms,
         ignored=dict(ignored),
         states=_states(folder, record),

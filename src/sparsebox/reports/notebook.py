@@ -11,13 +11,13 @@ from sparsebox.data import Dataset, Detections, Problem, State
 from sparsebox.data.prediction import Prediction
 from sparsebox.errors import InputError
 from sparsebox.evaluation import Scores
-from sparsebox.evaluation.unjudged import unjudged_note
+from sparsebox.evaluation.notes import unjudged_note
 from sparsebox.formats.sizes import in_fractions
 from sparsebox.reports.compose import cautions, facts
 from sparsebox.reports.crops import Crop, blank, crop, open_picture
 from sparsebox.reports.curves import RECALLS, class_curves
 from sparsebox.reports.draw import class_colour
-from sparsebox.reports.error_gallery import Album
+from sparsebox.reports.error_gallery import ErrorGallery
 from sparsebox.reports.pages import render
 from sparsebox.tools.inspect import Inspection
 from sparsebox.tools.parts import Relations
@@ -43,26 +43,26 @@ def _dataset(dataset: Dataset) -> str:
     ]
     about = [f"{len(dataset):,} images", f"{len(dataset.boxes):,} boxes", f"{len(names):,} classes"]
     about += [f"{name}: {len(images):,}" for name, images in islice(dataset.splits.items(), ROWS)]
-    heading = "label states" + f" in 1 image of {step}" * (step > 1)
+    heading = f"label states in 1 image of {step}" if step > 1 else "label states"
     pictures = [_labelled(dataset, image) for image in _spread(dataset.boxes.image)]
     return _view("Dataset", about, ["class", "boxes", heading], rows, len(names), pictures=pictures, states=True)
 
 
 @as_html.register
-def _detections(found: Detections) -> str:
-    boxes, names = found.boxes, [str(name) for name in found.class_names or found.class_ids]
+def _detections(detections: Detections) -> str:
+    boxes, names = detections.boxes, [str(name) for name in detections.class_names or detections.class_ids]
     counts, confident = (
         np.bincount(label, minlength=len(names)) for label in (boxes.label, boxes.label[boxes.score > CONFIDENT])
     )
     rows = [[names[k], int(counts[k]), int(confident[k])] for k in _most(counts)]
     pictures = []
     for image in _spread(boxes.image):
-        own = boxes[np.flatnonzero(boxes.image == image)]
-        size = np.zeros(2) if found.image_sizes is None else found.image_sizes[image]
-        file = str((found.image_ids if found.image_files is None else found.image_files)[image].as_py())
-        part = blank(size, own.xyxy, found.normalised)
-        pictures.append(_scored(part, own.xyxy, own.score, own.label, dict(enumerate(names)), file))
-    about = [f"{len(found):,} boxes", f"{len(found.image_ids):,} images", f"{len(names):,} classes"]
+        in_image = boxes[np.flatnonzero(boxes.image == image)]
+        size = np.zeros(2) if detections.image_sizes is None else detections.image_sizes[image]
+        file = str((detections.image_ids if detections.image_files is None else detections.image_files)[image].as_py())
+        part = blank(size, in_image.xyxy, detections.normalised)
+        pictures.append(_scored(part, in_image.xyxy, in_image.score, in_image.label, dict(enumerate(names)), file))
+    about = [f"{len(detections):,} boxes", f"{len(detections.image_ids):,} images", f"{len(names):,} classes"]
     return _view("Detections", about, ["class", "boxes", f"above {CONFIDENT}"], rows, len(names), pictures=pictures)
 
 
@@ -71,7 +71,14 @@ def _scores(scores: Scores) -> str:
     counts, names, points = scores.matches.counts[:, 0], scores.matches.truth.classes.names, scores.at(CONFIDENT)
     header = ["class", "boxes", "AP", "AP50", f"precision above {CONFIDENT}", "recall"]
     rows = [
-        [name, int(counts[k]), scores.classes[name], scores.class_ap50[name], *points[name][1:3]]
+        [
+            name,
+            int(counts[k]),
+            scores.classes[name],
+            scores.class_ap50[name],
+            points[name].precision,
+            points[name].recall,
+        ]
         for k in _most(counts)
         if (name := names[k]) in points
     ]
@@ -79,30 +86,35 @@ def _scores(scores: Scores) -> str:
     more: dict[str, Any] = {"notes": notes, "figures": {"mAP": scores.map, "AP50": scores.ap50}}
     if rows:
         more["curve"] = (100 * np.c_[RECALLS, 1 - class_curves(scores)["envelope"].mean(0)]).round(1).tolist()
-        kinds = Album().errors(scores, CONFIDENT, 1)["kinds"]
+        kinds = ErrorGallery().errors(scores, CONFIDENT, 1)["kinds"]
         more["pictures"] = [
-            item | {"file": f"error: {kind}"} for kind, own in kinds.items() for item in own["pictures"]
+            item | {"file": f"error: {kind}"} for kind, errors in kinds.items() for item in errors["pictures"]
         ]
     return _view("Scores", facts(scores), header, rows, len(points), **more)
 
 
 @as_html.register
-def _inspection(found: Inspection) -> str:
-    names, boxes = list(found["classes"]), np.array(list(found["classes"].values()), int)
-    rows = [[names[k], int(boxes[k]), found["states"][names[k]]] for k in _most(boxes)]
-    about = [*found["formats"], f"{found['images']:,} images", f"{found['boxes']:,} boxes", f"{len(names):,} classes"]
-    about += [f"{name}: {counts['images']:,}" for name, counts in islice(found["splits"].items(), ROWS)]
-    about.append(f"{sum(problem['count'] for problem in found['problems']):,} problems")
-    notes = [f"{problem['severity']}: {Problem(**problem)}" for problem in found["problems"][:ROWS]]
+def _inspection(inspection: Inspection) -> str:
+    names, boxes = list(inspection["classes"]), np.array(list(inspection["classes"].values()), int)
+    rows = [[names[k], int(boxes[k]), inspection["states"][names[k]]] for k in _most(boxes)]
+    about = [
+        *inspection["formats"],
+        f"{inspection['images']:,} images",
+        f"{inspection['boxes']:,} boxes",
+        f"{len(names):,} classes",
+    ]
+    about += [f"{name}: {counts['images']:,}" for name, counts in islice(inspection["splits"].items(), ROWS)]
+    about.append(f"{sum(problem['count'] for problem in inspection['problems']):,} problems")
+    notes = [f"{problem['severity']}: {Problem(**problem)}" for problem in inspection["problems"][:ROWS]]
     header = ["class", "boxes", "label states"]
-    return _view("Inspection", about, header, rows, len(names), notes=notes + found["train"]["notes"], states=True)
+    return _view("Inspection", about, header, rows, len(names), notes=notes + inspection["train"]["notes"], states=True)
 
 
 @as_html.register
 def _relations(relations: Relations) -> str:
     pairs = relations.pairs
     best = _most(np.array([pair.proposed + pair.included for pair in pairs]))
-    rows = [[*pairs[at][:-1], "yes" * pairs[at].proposed] for at in best]
+    rows = [[*pairs[at][:-1], "yes" if pairs[at].proposed else ""] for at in best]
     header = ["subject", "part", "% included", "% co-occur", "boxes", "images", "proposed"]
     about = [f"{len(pairs):,} pairs", f"{sum(pair.proposed for pair in pairs):,} proposed", f"tau {relations.tau:g}"]
     return _view("Parts", about, header, rows, len(pairs))
@@ -110,7 +122,7 @@ def _relations(relations: Relations) -> str:
 
 def candidates_html(classes: Mapping[str, Mapping[str, Any]], min_score: float) -> str:
     """Return the HTML of what `missing` found in each class."""
-    names, counts = list(classes), np.array([own["candidates"] for own in classes.values()], int)
+    names, counts = list(classes), np.array([row["candidates"] for row in classes.values()], int)
     keys = ("boxes", "candidates", "in_verified", "missing_share")
     rows = [[names[k], *(classes[names[k]][key] for key in keys)] for k in _most(counts)]
     header = ["class", "boxes", "candidates", "in verified images", "estimated % missing"]
@@ -120,8 +132,14 @@ def candidates_html(classes: Mapping[str, Mapping[str, Any]], min_score: float) 
 
 
 @as_html.register
-def _prediction(found: Prediction) -> str:
-    xyxy, scores, labels, names, size = found.boxes, found.scores, found.labels, found.names, found.size
+def _prediction(prediction: Prediction) -> str:
+    xyxy, scores, labels, names, size = (
+        prediction.boxes,
+        prediction.scores,
+        prediction.labels,
+        prediction.names,
+        prediction.size,
+    )
     rows = [[names[at], f"{scores[at]:.3f}", *(f"{edge:.0f}" for edge in xyxy[at])] for at in _most(scores)]
     picture = _scored(
         blank(np.array(size), xyxy), xyxy, scores, labels, dict(zip(labels.tolist(), names, strict=True)), ""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from sparsebox.data import Dataset, Detections
-from sparsebox.data.names import distinct
+from sparsebox.data.names import distinct, short_names
 from sparsebox.errors import InputError
 from sparsebox.evaluation import evaluate
 from sparsebox.evaluation.scoring import check_score, load_truth
@@ -107,26 +107,19 @@ def _flattened(given: Sequence[Models]) -> list[tuple[str | None, Found]]:
         elif isinstance(item, str | os.PathLike):
             path = Path(item).expanduser()
             files = [] if is_run(path) or any(path.glob("*.txt")) else sorted(path.glob("[!.]*"))
-            models += [
-                (None, file) for file in [file for file in files if file.suffix.lower() in (".json", ".csv")] or [path]
-            ]
+            files = [file for file in files if file.suffix.lower() in (".json", ".csv")]
+            models += [(None, file) for file in files or [path]]
         else:
             models += _flattened(item)
     return models
 
 
 def _named(models: Sequence[tuple[str | None, Found]]) -> dict[str, Found]:
-    """Name files by their stems or, where those repeat, by the parts in which their paths differ."""
+    """Name each model that was given no name: after its file, or else by its number."""
     paths = {
-        at: Path(os.path.abspath(found))  # noqa: PTH100 - a link's own name is the one that the user knows
-        for at, (name, found) in enumerate(models)
-        if name is None and not isinstance(found, Detections)
+        at: Path(found) for at, (name, found) in enumerate(models) if name is None and not isinstance(found, Detections)
     }
-    parts = {at: (*path.parent.parts, path.name if path.is_dir() else path.stem) for at, path in paths.items()}
-    names = {at: own[-1] for at, own in parts.items()}
-    if len(set(names.values())) < len(names):
-        shared = set.intersection(*map(set, parts.values()))
-        names = {at: "/".join(part for part in own if part not in shared) or own[-1] for at, own in parts.items()}
+    names = dict(zip(paths, short_names(list(paths.values())), strict=True))
     chosen = distinct(name or names.get(at, f"model {at + 1}") for at, (name, _) in enumerate(models))
     return dict(zip(chosen, (found for _, found in models), strict=True))
 

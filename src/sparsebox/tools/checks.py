@@ -3,6 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Literal
@@ -87,10 +88,7 @@ def check_annotations(dataset: Dataset, per_class: np.ndarray, file: str, proble
     def describe(row: int) -> str:
         return f"It has the same {names[boxes.label[row]]!r} box twice, and a detector can find it only once."
 
-    def where(row: int) -> tuple[Path, str]:
-        return dataset.path(boxes.image[row]), f"image {dataset.images.id[boxes.image[row]]}"
-
-    problems.rows("warning", "repeated-box", _repeated(dataset), where, describe)
+    problems.rows("warning", "repeated-box", _repeated(dataset), partial(_image_of_box, dataset), describe)
     apart = {name: rows for name, rows in dataset.splits.items() if name in ("train", "val", "test")}
     for (one, first), (other, second) in combinations(apart.items(), 2):
         if len(both := first[np.isin(first, second, kind="table")]):
@@ -106,9 +104,6 @@ def check_box_sides(dataset: Dataset, measured: np.ndarray, problems: Problems) 
         sides = (boxes.xyxy[block, 2:] - boxes.xyxy[block, :2]) * scale[boxes.image[block]]
         thin[block] = (sides > 0).all(1) & (sides < THINNEST - 1e-3).any(1)
 
-    def where(row: int) -> tuple[Path, str]:
-        return dataset.path(boxes.image[row]), f"image {dataset.images.id[boxes.image[row]]}"
-
     def describe(row: int) -> str:
         width, height = (boxes.xyxy[row, 2:] - boxes.xyxy[row, :2]) * scale[boxes.image[row]]
         return (
@@ -116,7 +111,12 @@ def check_box_sides(dataset: Dataset, measured: np.ndarray, problems: Problems) 
             f"{THINNEST} is a stray click, or too small for a detector. Remove the box, or use larger images."
         )
 
-    problems.rows("warning", "tiny-box", thin, where, describe)
+    problems.rows("warning", "tiny-box", thin, partial(_image_of_box, dataset), describe)
+
+
+def _image_of_box(dataset: Dataset, row: int) -> tuple[Path, str]:
+    image = dataset.boxes.image[row]
+    return dataset.path(image), f"image {dataset.images.id[image]}"
 
 
 def whole_images(image: np.ndarray) -> list[slice]:
@@ -155,10 +155,9 @@ def _present(dataset: Dataset) -> np.ndarray:
                 found += [prefix + name for name in os.listdir(source.root / prefix) if name.isprintable()]  # noqa: PTH208
         present[rows] = pc.is_in(files, pa.array(found, files.type)).to_numpy(zero_copy_only=False)
     # A file system may ignore letter case, and a name may be spelled in two ways.
-    for row in (
-        np.flatnonzero(~present)[:MOST_HEADERS].tolist() if present.any() or len(dataset) <= MOST_HEADERS else ()
-    ):
-        present[row] = os.path.isfile(dataset.path(row))  # noqa: PTH113
+    if present.any() or len(dataset) <= MOST_HEADERS:
+        for row in np.flatnonzero(~present)[:MOST_HEADERS].tolist():
+            present[row] = os.path.isfile(dataset.path(row))  # noqa: PTH113
     return present
 
 

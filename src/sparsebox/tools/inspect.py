@@ -37,12 +37,12 @@ def inspect(data: Data, *, split: str | None = None, decode: bool = False, **rea
     dataset = load(data, split, strict=False, **reading)
     boxes, names = dataset.boxes, dataset.classes.names
     given = "DATA" if isinstance(data, Dataset) else os.fspath(data)
-    found = Problems()
-    measured, depth = check_images(dataset, decode, found)
+    noted = Problems()
+    measured, depth = check_images(dataset, decode, noted)
     per_class = np.bincount(boxes.label, minlength=len(names))
-    check_annotations(dataset, per_class, given, found)
-    check_box_sides(dataset, measured, found)
-    problems = sorted([*dataset.problems, *found.all()], key=lambda problem: problem.severity)
+    check_annotations(dataset, per_class, given, noted)
+    check_box_sides(dataset, measured, noted)
+    problems = sorted([*dataset.problems, *noted.all()], key=lambda problem: problem.severity)
     per_image = np.bincount(boxes.image, minlength=len(dataset))
     document = {
         "images": len(dataset),
@@ -54,7 +54,7 @@ def inspect(data: Data, *, split: str | None = None, decode: bool = False, **rea
         },
         "images_without_boxes": int((per_image == 0).sum()),
         "boxes_per_image": len(boxes) / max(len(dataset), 1),
-        "classes_per_image": _boxed_cells(dataset) / max(len(dataset), 1),
+        "classes_per_image": _boxed_pairs(dataset) / max(len(dataset), 1),
         "flags": {flag: int(np.count_nonzero(getattr(boxes, flag))) for flag in ("crowd", "ignore", "difficult")},
         "withheld_boxes": len(dataset.withheld),
         "states": {
@@ -70,7 +70,7 @@ def inspect(data: Data, *, split: str | None = None, decode: bool = False, **rea
     return Inspection(document)
 
 
-def _boxed_cells(dataset: Dataset) -> int:
+def _boxed_pairs(dataset: Dataset) -> int:
     """Count the pairs of image and class that have a box."""
     image, label = dataset.boxes.image, dataset.boxes.label
     blocks = (np.sort(dataset.cells(image[block], label[block])) for block in whole_images(image))
@@ -116,16 +116,22 @@ def _training_advice(dataset: Dataset, given: str, split: str | None, reading: M
             text = str(value) if isinstance(value, str | int | os.PathLike) else ",".join(value)
             words += [f"--{key.replace('_', '-')}", *([] if value is True else [text])]
 
-    coverages = dataset.coverages(rows)
-    if dataset.ignorable_gaps(rows):
-        notes.append("Some classes were not looked for in some images. The default method allows for that.")
-    elif Coverage.IMAGE_LABELS in coverages:
-        notes.append("No class is known to be absent anywhere. Add the image-level labels with --labels FILE.")
-    elif Coverage.SPARSE in coverages:
-        notes.append("Some classes are boxed in only some of the images. The default method allows for that.")
-    else:
-        notes.append("Whatever has no box counts as background. If labels are missing, add --incomplete CLASSES.")
+    notes.append(_gaps_note(dataset, rows))
     if split is None and ("val" not in dataset.splits or np.isin(dataset.splits["val"], rows, kind="table").all()):
         notes.append("There are no separate images to validate on. `sparsebox split` holds some out.")
     run = Path("runs", Path(given).resolve().stem or "first")
     return {"command": shlex.join([*words, "--out", run.as_posix()]), "notes": notes}
+
+
+def _gaps_note(dataset: Dataset, rows: np.ndarray) -> str:
+    """Say which kind of gap the labels of the training images have."""
+    coverages, labels = dataset.coverages(rows), dataset.labels
+    if dataset.lacks_negative_labels(rows):
+        return "No class is known to be absent anywhere. Add the image-level labels with --labels FILE."
+    if coverages & {Coverage.UNANNOTATED, Coverage.IMAGE_LABELS}:
+        return "Some classes were not looked for in some images. The default method allows for that."
+    if Coverage.SPARSE in coverages:
+        return "Some classes are boxed in only some of the images. The default method allows for that."
+    if np.isin(labels.image[labels.state < State.ABSENT], rows).any():  # as after `apply`
+        return "Some images are marked as not fully labelled. The default method allows for that."
+    return "Whatever has no box counts as background. If labels are missing, add --incomplete CLASSES."

@@ -11,7 +11,7 @@ from torch.utils.tensorboard import SummaryWriter
 from sparsebox.console import log
 from sparsebox.errors import counted
 from sparsebox.evaluation import Scores
-from sparsebox.evaluation.unjudged import unjudged_note
+from sparsebox.evaluation.notes import unjudged_note
 from sparsebox.run_files import LOG
 
 

@@ -72,14 +72,14 @@ def read(path: Path, hints: Hints) -> Detections:
     if (faulty := (end <= rows.start) | np.isnan(values).any(1)).any():
         row, key = int(faulty.argmax()), "an image" if format == "voc" else "a class"
         raise InputError(f"{where(row)}: {rows.text(row)} is not {key}, a score and four numbers. Correct the row.")
-    own = keys(rows.keys(end))
+    row_keys = keys(rows.keys(end))
 
     if format == "voc":
         names = [found[1] if found else stem for found, stem in zip(per_class, stems, strict=True)]
         if len(set(names)) < len(names):
             raise InputError(f"{path} holds several result files for one class. Give the folder of one run and split.")
         labels = Keys(rows.file, pa.array(names, pa.string()))
-        return assemble(own, labels, values[:, 1:].copy(), values[:, 0].copy(), where)
+        return assemble(row_keys, labels, values[:, 1:].copy(), values[:, 0].copy(), where)
     ids = pa.array([unquote(file.relative_to(root).as_posix()[:-4]) for file in files], pa.string())
     if format is None and len(values):
         _refuse_without_score(values, rows)
@@ -92,7 +92,8 @@ def read(path: Path, hints: Hints) -> Detections:
             values = np.roll(values, 1, axis=1)  # the score stands last
         values = np.c_[values[:, 0], as_corners(values[:, 1:], box_format, path, problems)]
         enforce(problems.all())
-    return assemble(Keys(rows.file, ids, ids), own, values[:, 1:].copy(), values[:, 0].copy(), where, format in _YOLO)
+    images = Keys(rows.file, ids, ids)
+    return assemble(images, row_keys, values[:, 1:].copy(), values[:, 0].copy(), where, format in _YOLO)
 
 
 def _tracked(rows: Rows) -> np.ndarray:

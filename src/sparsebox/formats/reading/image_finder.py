@@ -42,7 +42,9 @@ class Finder:
         if images:
             tree = walk(images)
         else:
-            tops = [root.parent] * bool(_ANNOTATIONS.search(root.name)) + [root] * (tree is None)
+            tops = [root.parent] if _ANNOTATIONS.search(root.name) else []
+            if tree is None:
+                tops.append(root)
             trees = [walk(top, lambda name: _USUAL.fullmatch(name) or split_in(name)) for top in tops]
             tree = {at: names for found in [tree or {}, *trees] for at, names in found.items()}
             tree = {at: names for at, names in tree.items() if at == root or not _MASKS.fullmatch(at.name)}
@@ -76,12 +78,12 @@ class Finder:
 
         Equal names recur between splits, so the folders of other splits are left out, unless this one has none.
         """
-        own = annotations.as_posix()
-        words = {*own.lower().split("/"), *re.split(r"[_.]", annotations.name.lower())}
+        place = annotations.as_posix()
+        words = {*place.lower().split("/"), *re.split(r"[_.]", annotations.name.lower())}
         apart = split and any(folder.split == split for folder in self._folders)
         return {
             folder: (
-                folder.path == own,
+                folder.path == place,
                 len(words.intersection(folder.backwards)),
                 folder.split == split,
                 bool(_USUAL.fullmatch(folder.backwards[0])),

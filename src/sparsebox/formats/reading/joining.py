@@ -101,11 +101,11 @@ def _classes(parts: list[Dataset], wanted: str | None, problems: Problems) -> Cl
             ids[name] = (spare := spare + 1) if numbered else name
         taken.add(ids[name])
     for part in parts:
-        own, file = dict(zip(part.classes.names, part.classes.ids, strict=True)), part.sources[0].name
-        if lacking := [name for name in names if name not in own]:
+        part_ids, file = dict(zip(part.classes.names, part.classes.ids, strict=True)), part.sources[0].name
+        if lacking := [name for name in names if name not in part_ids]:
             message = f"Its class list lacks {listing(lacking)}, which are unknown in its images."
             problems.add("warning", "class-lists-differ", file, "", message)
-        if moved := [name for name, id in own.items() if id != ids[name]]:
+        if moved := [name for name, id in part_ids.items() if id != ids[name]]:
             message = f"Its ids for {listing(moved)} disagree with another class list, so classes are matched by name."
             problems.add("repair", "class-ids-differ", file, "", message)
     frequencies = tuple(frequency[name] for name in names) if len(frequency) == len(names) else ()

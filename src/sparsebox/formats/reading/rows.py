@@ -68,7 +68,8 @@ class Rows:
     def text(self, row: int) -> str:
         """Return the start of a row, quoted, for a message."""
         words = self.fields.slice(self.start[row], min(self.count[row], 8)).to_pylist()
-        return repr(" ".join(words)[:100] + " ..." * bool(self.count[row] > 8))
+        text = " ".join(words)[:100]
+        return repr(f"{text} ..." if self.count[row] > 8 else text)
 
 
 def read_rows(files: Sequence[Path], problems: Problems) -> Rows:

@@ -40,7 +40,7 @@ def declared_absent(dataset: Dataset) -> np.ndarray:
     for step in (step for step in dataset.history if step.get("step") == "merge"):
         for name, described in step["sources"].items():
             sources = [source.name == name or source.name.startswith(f"{name}/") for source in dataset.sources]
-            names = [key for key, own in described["classes"].items() if own["labels"] == "absent"]
+            names = [key for key, entry in described["classes"].items() if entry["labels"] == "absent"]
             absent |= np.outer(sources, np.isin(dataset.classes.names, names))
     return absent
 

@@ -54,14 +54,14 @@ def read_inputs(data: Sequence[Data], rename: Renames, options: Mapping[str, Any
     gaps = {key: scoped(options.pop(key, None)) for key in ("incomplete", "partial")}
     said = scoped(options.pop("absent", None))
     absent = [tuple(Absent(text, len(at) == 1) for at, text in said if index in at) for index in range(len(data))]
-    own: list[dict[str, Any]] = [{} for _ in data]
+    readings: list[dict[str, Any]] = [{} for _ in data]
     for key, given in options.items():
         # What is said of one source outranks what is said of all.
         entries = [(range(len(data)), given)] if isinstance(given, bool) else scoped(given)
         for sources, value in sorted(entries, key=lambda entry: -len(entry[0])):
             for index in sources:
-                own[index][key] = value
-    datasets = [load(item, **reading) for item, reading in zip(data, own, strict=True)]
+                readings[index][key] = value
+    datasets = [load(item, **reading) for item, reading in zip(data, readings, strict=True)]
 
     if isinstance(rename, Mapping):
         pairs = [(*scoped(old)[0], new) for old, new in rename.items()]

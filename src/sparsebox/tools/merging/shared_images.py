@@ -12,7 +12,7 @@ from sparsebox.data.dataset import Dataset
 from sparsebox.data.images import read_size
 from sparsebox.data.tables import Boxes, Labels, State
 from sparsebox.errors import InputError
-from sparsebox.formats.sizes import in_fractions, scaled
+from sparsebox.formats.sizes import with_these_sizes
 from sparsebox.tools.copies.sides import on_one_side, pictures_across
 
 SAME_OBJECT_IOU = 0.5
@@ -70,9 +70,7 @@ def _in_pixels(dataset: Dataset, members: list[list[int]]) -> Dataset:
                 "`sparsebox inspect` shows which of them to correct."
             )
         size[rows] = declared[0] if declared else read_size(dataset.path(rows[0]))
-    scale = np.where((in_fractions(dataset) & size.all(1))[:, None], size, 1)
-    boxes, withheld = scaled(dataset.boxes, scale), scaled(dataset.withheld, scale)
-    return replace(dataset, images=replace(dataset.images, size=size), boxes=boxes, withheld=withheld)
+    return with_these_sizes(dataset, size)
 
 
 def _best_states(dataset: Dataset, origin: np.ndarray, home: np.ndarray, joined: np.ndarray) -> Labels:

@@ -132,12 +132,12 @@ def _part(content: "File", file: Path, split: str | None, origin: Origin) -> Dat
 
 def _true_categories(content: "File") -> list["Category"]:
     """Leave out what tools list without its being a class: Roboflow's name of the project, and the background."""
-    parents = {str(own.supercategory) for own in content.categories if str(own.id) != "0"}
+    parents = {str(category.supercategory) for category in content.categories if str(category.id) != "0"}
     suspects = {
-        str(own.id)
-        for own in content.categories
-        if (str(own.name) in parents - {"none"} and (own.supercategory == "none" or str(own.id) == "0"))
-        or (str(own.id) == "0" and str(own.name).strip("_").lower() == "background")
+        str(category.id)
+        for category in content.categories
+        if (str(category.name) in parents - {"none"} and (category.supercategory == "none" or str(category.id) == "0"))
+        or (str(category.id) == "0" and str(category.name).strip("_").lower() == "background")
     }
     if suspects:
         suspects -= set(map(str, set(map(attrgetter("category_id"), content.annotations or ()))))
@@ -148,7 +148,7 @@ def _degrees(attributes: list[Any], file: Path) -> np.ndarray:
     """Return CVAT's rotation of each box. It also gives one for an ellipse, whose mask and box are turned already."""
     from sparsebox.formats.datasets.coco.schema import outlines
 
-    degrees = numbers([str((isinstance(own, dict) and own.get("rotation")) or 0) for own in attributes]).copy()
+    degrees = numbers([str((isinstance(extra, dict) and extra.get("rotation")) or 0) for extra in attributes]).copy()
     for row, mask in enumerate(outlines(file) if degrees.any() else ()):
         polygon = mask[0] if mask and isinstance(mask, list) else None
         if (mask and isinstance(mask, dict)) or (isinstance(polygon, list) and len(polygon) > 8):
@@ -193,8 +193,8 @@ def _boxes(
         return list(map(attrgetter(name), annotations))
 
     def where(row: int) -> tuple[Path, str]:
-        found = annotations[row]
-        return file, f"annotations[{row}] (id {found.id}, image {found.image_id}, bbox {list(found.bbox or ())})"
+        record = annotations[row]
+        return file, f"annotations[{row}] (id {record.id}, image {record.image_id}, bbox {list(record.bbox or ())})"
 
     def look_up(key: str, table: str, known: dict[Any, int], kind: str) -> np.ndarray:
         ids = column(key)
@@ -214,10 +214,10 @@ def _boxes(
     if any(attributes := column("attributes")):
         xyxy = upright(xyxy, _degrees(attributes, file), where, problems)
     boxes = Boxes(image, label, xyxy, area=np.array(column("area"), np.float64))
-    for row, own in enumerate(annotations):
-        if own.iscrowd or own.ignore or own.difficult or own.proposed:
-            boxes.crowd[row], boxes.ignore[row] = bool(own.iscrowd), bool(own.ignore)
-            boxes.difficult[row], boxes.proposed[row] = bool(own.difficult), bool(own.proposed)
+    for row, record in enumerate(annotations):
+        if record.iscrowd or record.ignore or record.difficult or record.proposed:
+            boxes.crowd[row], boxes.ignore[row] = bool(record.iscrowd), bool(record.ignore)
+            boxes.difficult[row], boxes.proposed[row] = bool(record.difficult), bool(record.proposed)
     known = np.flatnonzero((image >= 0) & (label >= 0))
     boxes = boxes if len(known) == len(boxes) else boxes[known]
     return check_boxes(boxes, size, lambda row: where(known[row]), problems)

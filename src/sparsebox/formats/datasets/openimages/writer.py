@@ -35,16 +35,16 @@ def write(dataset: Dataset, folder: Path, copy: bool) -> Written:
     quote = any(pc.any(pc.match_substring_regex(texts, '[,"]')).as_py() for texts in (ids, labels))
     for split, rows in splits.items():
         # Datumaro reads every file with `annotations` in its name, and would give these images each box twice.
-        repeated = split == "trainval" and np.sum([np.isin(rows, own) for own in splits.values()], 0).min() > 1
+        repeated = split == "trainval" and np.sum([np.isin(rows, members) for members in splits.values()], 0).min() > 1
         kind = "" if repeated else "annotations-"
-        own, prefix = boxes[np.isin(boxes.image, rows)], f"{split}-"
-        unknown = np.full(len(own), -1, np.int8)
+        part, prefix = boxes[np.isin(boxes.image, rows)], f"{split}-"
+        unknown = np.full(len(part), -1, np.int8)
         columns = {
-            **_label_columns(ids.take(own.image), "freeform", labels.take(own.label), np.ones(len(own), np.int8)),
-            **dict(zip(("XMin", "XMax", "YMin", "YMax"), own.xyxy.T[[0, 2, 1, 3]], strict=True)),
+            **_label_columns(ids.take(part.image), "freeform", labels.take(part.label), np.ones(len(part), np.int8)),
+            **dict(zip(("XMin", "XMax", "YMin", "YMax"), part.xyxy.T[[0, 2, 1, 3]], strict=True)),
             "IsOccluded": unknown,
             "IsTruncated": unknown,
-            "IsGroupOf": own.crowd.astype(np.int8),
+            "IsGroupOf": part.crowd.astype(np.int8),
             "IsDepiction": unknown,
             "IsInside": unknown,
         }

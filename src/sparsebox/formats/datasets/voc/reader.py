@@ -154,7 +154,8 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
     names = tuple(map({name: clean_name(name) for name in set(names)}.__getitem__, names))
 
     def where(row: int) -> tuple[Path, str]:
-        return files[image[row]], f"{'a part of ' * is_part[row]}object {number[row]} ({names[row] or 'no name'})"
+        record = f"object {number[row]} ({names[row] or 'no name'})"
+        return files[image[row]], f"a part of {record}" if is_part[row] else record
 
     wholes = {name for name, part in zip(names, is_part, strict=True) if not part}
     parts = set(names) - wholes

@@ -20,10 +20,11 @@ def write(dataset: Dataset, folder: Path, copy: bool) -> Written:
     boxes, names, files = dataset.boxes, dataset.classes.names, dataset.images.file.to_pylist()
     objects = list(zip(boxes.label.tolist(), boxes.difficult.tolist(), boxes.xyxy.round(6).tolist(), strict=True))
     (folder / "Annotations").mkdir()
-    for file, (height, width), own in zip(files, dataset.images.size.tolist(), by_image(dataset, objects), strict=True):
+    sizes = dataset.images.size.tolist()
+    for file, (height, width), in_image in zip(files, sizes, by_image(dataset, objects), strict=True):
         root = _element(None, "annotation", folder="JPEGImages", filename=file.rpartition("/")[2])
         _element(root, "size", width=width, height=height, depth=3)
-        for label, difficult, corners in own:
+        for label, difficult, corners in in_image:
             parent = _element(
                 root, "object", name=names[label], pose="Unspecified", truncated=0, difficult=int(difficult)
             )

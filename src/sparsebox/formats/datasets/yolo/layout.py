@@ -139,15 +139,15 @@ class Scan:
         paired = set()
         for folder in filter(images.__getitem__, tree):
             labels = self._labels_for(folder)
-            own = _paired(images[folder], labels)
+            pairs = _paired(images[folder], labels)
             expected = listed or bool(with_labels(folder.relative_to(self.origin.root).parts))
             expected = expected or self.origin.split_of(folder) in ("train", "val")
-            if not (expected or own):
+            if not (expected or pairs):
                 continue  # pictures that are no part of the dataset
             paired.add(next(iter(labels.values())).parent if labels else None)
             for name in images[folder]:
-                self._note(folder / name, True, own.get(name), split or self.origin.assign_split(folder))
-            if orphans := sorted({*labels.values()} - {*own.values()}):
+                self._note(folder / name, True, pairs.get(name), split or self.origin.assign_split(folder))
+            if orphans := sorted({*labels.values()} - {*pairs.values()}):
                 self._orphans.update(orphans)
                 message = "This label file has no image, so it was not read."
                 self.origin.problems.add("warning", "no-image", orphans[0], "", message, len(orphans))
@@ -178,12 +178,12 @@ class Scan:
 
     def _report(self, entries: list[Entry]) -> None:
         for split in sorted({split for entry in entries for split in entry.splits}) or [""]:
-            own = [entry for entry in entries if split in entry.splits or not split]
-            if own and not any(entry.labels for entry in own):
-                folder = own[0].image.parent
+            chosen = [entry for entry in entries if split in entry.splits or not split]
+            if chosen and not any(entry.labels for entry in chosen):
+                folder = chosen[0].image.parent
                 wanted = Path(*with_labels(folder.parts) or folder.parts)
                 message = (
-                    f"None of these {len(own):,} images has a label file in {wanted}. Correct the path or leave the "
+                    f"None of these {len(chosen):,} images has a label file in {wanted}. Correct the path or leave the "
                     "split out. If they really show no objects, add an empty label file."
                 )
                 self.origin.problems.add("error", "no-labels", folder, split and f"split {split}", message)

@@ -42,8 +42,8 @@ def write(dataset: Dataset, folder: Path, copy: bool) -> Written:
     rows = [f"{label} {_decimals(box)}" for label, box in zip(dataset.boxes.label.tolist(), values, strict=True)]
     for place in set(places):
         (folder / place.replace("images", "labels", 1)).mkdir(parents=True, exist_ok=True)
-    for place, file, own in zip(places, dataset.images.file.to_pylist(), by_image(dataset, rows), strict=True):
-        write_lines(folder / place.replace("images", "labels", 1) / f"{stem_of(file)}.txt", own)
+    for place, file, lines in zip(places, dataset.images.file.to_pylist(), by_image(dataset, rows), strict=True):
+        write_lines(folder / place.replace("images", "labels", 1) / f"{stem_of(file)}.txt", lines)
     config = {**_split_entries(folders), "names": dict(enumerate(dataset.classes.names))}
     (folder / "data.yaml").write_text(yaml.safe_dump(config, allow_unicode=True, sort_keys=False), "utf-8")
     return dataset, lost
