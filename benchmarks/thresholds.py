@@ -11,7 +11,7 @@ import numpy as np
 import sparsebox
 from sparsebox.console import quiet
 from sparsebox.evaluation.found import aligned, named
-from sparsebox.training.teachers.thresholds import MIN_BOXES, best_thresholds
+from sparsebox.pseudo_labels.thresholds import MIN_BOXES, best_thresholds
 
 
 def main():

@@ -21,7 +21,7 @@ from sparsebox.inference import detect
 from sparsebox.inference.ancestors import most_specific
 from sparsebox.inference.model import Model
 from sparsebox.inference.model_file import read_about, write_model
-from sparsebox.training.teachers.thresholds import best_thresholds
+from sparsebox.pseudo_labels.thresholds import best_thresholds
 
 
 @pytest.fixture

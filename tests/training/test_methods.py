@@ -9,9 +9,11 @@ from sparsebox.data import Classes, Coverage, Labels
 from sparsebox.experiments.grid import BUILT_IN
 from sparsebox.sampling.rules import RULES
 from sparsebox.tools.parts_map import parts_matrix
+from sparsebox.training import DetectionDataset, DetectionLoader
 from sparsebox.training.methods import choose_rules, with_parts
 from sparsebox.training.presets import PRESETS
 from sparsebox.training.settings import Settings
+from sparsebox.training.teachers.self_training import SelfTraining
 from tests.toy import TINY
 
 PARTS = {"car": ["wheel"]}
@@ -97,5 +99,6 @@ def test_auto_names_its_rules_and_only_the_classes_that_have_gaps(scenes, caplog
     kept = data.boxes[~doors | (data.boxes.image == data.boxes.image[doors][0])]
     carless = np.setdiff1d(np.arange(len(data)), kept.image[kept.label == 0])
     labels = Labels(carless, np.zeros_like(carless), np.full(len(carless), State.ABSENT))
-    rules(replace(data, boxes=kept, labels=labels))
+    examples = DetectionDataset(replace(data, boxes=kept, labels=labels))
+    SelfTraining(examples, DetectionLoader(examples), rules(examples.data), Settings())
     assert "Method: auto, which uses the propensity rule" in caplog.text and "never checked for door." in caplog.text

@@ -6,16 +6,17 @@ import pytest
 import yaml
 from safetensors.torch import load_file
 
-from sparsebox import InputError, State, load, predict, sparsify, train, write_detections
+from sparsebox import InputError, State, load, load_model, predict, sparsify, train, write_detections
 from sparsebox.data import Boxes, Labels
 from sparsebox.data.detections import ScoredBoxes
+from sparsebox.evaluation import scoring
 from sparsebox.evaluation.found import aligned, matched, named
+from sparsebox.pseudo_labels.labels import PAPER_FILTER
+from sparsebox.pseudo_labels.thresholds import estimated_precision, fit_threshold, held_out_thresholds
 from sparsebox.sampling.rules import RULES
 from sparsebox.training import DetectionDataset, DetectionLoader
 from sparsebox.training.learner import Learner
 from sparsebox.training.settings import Settings
-from sparsebox.training.teachers.pseudo_labels import filter_pseudo_labels
-from sparsebox.training.teachers.thresholds import estimated_precision, fit_thresholds
 from tests.sampling.cases import plain_iou
 from tests.toy import TINY
 
@@ -56,7 +57,7 @@ def test_filtering_is_the_start_of_algorithm_2(sparse):
             on_a_box += 1
             continue
         expected.append(score)
-    assert on_a_box and sorted(filter_pseudo_labels(sparse, found, thresholds).score) == sorted(expected) != []
+    assert on_a_box and PAPER_FILTER.judge(sparse, found).select(thresholds).score.tolist() == expected != []
 
 
 def ranked(scenes, outcomes, absent_in=None, boxes=None):
@@ -77,20 +78,29 @@ def ranked(scenes, outcomes, absent_in=None, boxes=None):
 
 def test_a_threshold_is_the_lowest_that_reaches_the_precision_where_the_class_is_verified(scenes):
     scores = ranked(scenes, "hmmmhhhhmmmmmm", absent_in=2)  # precision dips, recovers, and is 5/10 at the 10th
-    assert fit_thresholds(scores, 0.5)["car"] == (pytest.approx(0.91), "verified precision")
-    assert fit_thresholds(scores, 0.9)["car"].score == 1
-    assert fit_thresholds(ranked(scenes, "m" * 12, absent_in=2), 0.5)["car"].score is None
+    assert held_out_thresholds(scores, 0.5)["car"] == (pytest.approx(0.91), "verified precision")
+    assert held_out_thresholds(scores, 0.9)["car"].score == 1
+    assert held_out_thresholds(ranked(scenes, "m" * 12, absent_in=2), 0.5)["car"].score is None
+
+
+def test_a_threshold_never_parts_equal_scores():
+    scores = np.array([0.9, 0.5, 0.5, 0.2])
+    assert fit_threshold(scores, np.array([1, 1, 2 / 3, 0.5]), 0.8) == 0.9
+    assert fit_threshold(scores[:0], scores[:0], 0.8) == np.inf
 
 
 def test_a_class_with_too_few_boxes_takes_the_median_of_the_others(scenes):
-    assert fit_thresholds(ranked(scenes, "h" * 12, 2), 0.5)["wheel"] == (pytest.approx(0.89), "too few held-out boxes")
-    assert fit_thresholds(ranked(scenes, "hhh", 2), 0.5)["car"] == (0.5, "too few held-out boxes")
+    assert held_out_thresholds(ranked(scenes, "h" * 12, 2), 0.5)["wheel"] == (
+        pytest.approx(0.89),
+        "too few held-out boxes",
+    )
+    assert held_out_thresholds(ranked(scenes, "hhh", 2), 0.5)["car"] == (0.5, "too few held-out boxes")
 
 
 @pytest.mark.parametrize("absent_in", [None, 2])
 def test_where_detections_go_unjudged_the_precision_is_estimated(scenes, absent_in):
     # Verified precision is 1 throughout. But after the first ten, only unverified images get detections.
-    threshold = fit_thresholds(ranked(scenes, "hu" * 5 + "u" * 20, absent_in, boxes=10), 0.5)["car"]
+    threshold = held_out_thresholds(ranked(scenes, "hu" * 5 + "u" * 20, absent_in, boxes=10), 0.5)["car"]
     assert threshold.basis == "estimated precision" and 0.79 <= threshold.score <= 0.85
 
 
@@ -162,6 +172,34 @@ def test_thresholds_are_never_fitted_on_images_that_the_teacher_saw(scenes, spar
     assert (fresh / "thresholds.json").exists() and not (fresh / "calibration").exists()
 
 
+def test_a_teachers_file_is_read_once(sparse, tmp_path, monkeypatch):
+    file, read, paths = (
+        write_detections(named(perfect(sparse), sparse), tmp_path / "f.json"),
+        scoring.read_detections,
+        [],
+    )
+    monkeypatch.setattr(scoring, "read_detections", lambda path, *a, **k: paths.append(path) or read(path, *a, **k))
+    train(sparse, tmp_path / "run", method="pseudo-label", teacher=file, **QUICK)
+    assert paths.count(file) == 1
+
+
+def test_an_ensemble_of_runs_can_be_the_teacher(sparse, run, tmp_path):
+    runs = [run, train(sparse, tmp_path / "other", method="baseline", seed=1, **QUICK)]
+    settings = QUICK | {"method": "pseudo-label", "pseudo_threshold": 0.002}
+    student = train(sparse, tmp_path / "student", teacher=runs, pseudo_positive_precision=0.8, **settings)
+    # Both have seen the held-out images, so each is trained again without them, by its own recipe.
+    recipes = [
+        yaml.safe_load((student / name / "settings.yaml").read_text()) for name in ("calibration", "calibration-2")
+    ]
+    assert [recipe["seed"] for recipe in recipes] == [0, 1]
+    fused = aligned(sparse, predict(runs, sparse, precision="float32"))
+    expected = PAPER_FILTER.judge(sparse, fused).select(0.002).score
+    assert len(expected) and aligned(sparse, student / "pseudo-labels.json", trust_ids=True).score == pytest.approx(
+        expected, abs=1e-5
+    )
+    assert train(sparse, student, resume=True, teacher=runs) == student
+
+
 def test_the_search_trains_at_the_rate_that_scored_best(sparse, tmp_path):
     run = train(sparse, tmp_path / "run", method="soft-sampling", search_rates=[0.5, 2], **QUICK)
     trials = record(run, "search.json")
@@ -189,6 +227,8 @@ def test_a_teacher_with_nothing_to_give_is_refused_before_any_file_is_written(sc
         (scenes, {"method": "pseudo-label"}, "can never fire.*--incomplete"),
         (sparse, {"method": "pseudo-label", "teacher": tmp_path / "nothing"}, "does not exist"),
         (sparse, {"method": "pseudo-label", "teacher": tmp_path / "other.json"}, "other images"),
+        (sparse, {"method": "pseudo-label", "teacher": [run, tmp_path / "nothing"]}, "nothing does not exist"),
+        (sparse, {"method": "pseudo-label", "teacher": load_model(run)}, "must be a path.*`predict`"),
         (sparse, {"teacher": run}, "--method pseudo-label"),
         (sparse, {"method": "pseudo-label,oracle-ignore"}, "Choose one"),
         (sparse, {"method": "pseudolabel"}, "Did you mean 'pseudo-label'"),

@@ -12,6 +12,10 @@ from sparsebox.typed import spelled
 app = typer.Typer()
 
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="The folder that train wrote, or its model.safetensors.")]
+With = Annotated[
+    list[Path] | None,
+    typer.Option("--with", metavar="RUN", help="Add this run to make an ensemble. Repeat it for more runs."),
+]
 MaxDetections = Annotated[
     int | None, typer.Option(metavar="N", help="Maximum detections per image. Default: the model's limit, usually 100.")
 ]
@@ -193,6 +197,7 @@ def predict(
             help="The confidence threshold. Default: 0.001; for --to and --draw, each class's own threshold.",
         ),
     ] = None,
+    others: With = None,
     tta: Annotated[
         bool, typer.Option("--tta", help="Use test-time augmentation: a flip and three scales. About six times slower.")
     ] = False,
@@ -225,4 +230,5 @@ def predict(
     options: dict[str, Any] = {"device": device, "devices": devices, "precision": precision, **reading}
     options |= {"to": to, "copy_images": copy_images, "draw": draw, "ancestors": ancestors}
     options |= {"tta": tta, "flip": flip, "scales": scales}
-    predict(run, data, out, split=split, format=format, min_score=min_score, max_detections=max_detections, **options)
+    options |= {"split": split, "format": format, "min_score": min_score, "max_detections": max_detections}
+    predict([run, *others] if others else run, data, out, **options)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sparsebox.cli.models import Device
+from sparsebox.cli.models import Device, With
 from sparsebox.cli.options import CopyImages, Data, Json, OutFolder, Split, print_json, print_table, reads_data
 from sparsebox.errors import counted
 
@@ -18,6 +18,7 @@ def missing(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run, or a file of detections from any model.")],
     data: Data,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A new file for the candidates; .json gives COCO results.")],
+    others: With = None,
     split: Split = None,
     min_score: Annotated[float, typer.Option(metavar="S", help="The confidence threshold for candidates.")] = 0.1,
     iou: Annotated[
@@ -54,7 +55,7 @@ def missing(
 
     options: dict[str, Any] = {"min_score": min_score, "iou": iou, "page": page, "count": count, "device": device}
     options |= {"format": format, "model_names": model_names, "trust_ids": trust_ids}
-    result = missing(run, data, out, split=split, **options, **reading)
+    result = missing([run, *others] if others else run, data, out, split=split, **options, **reading)
     if as_json:
         print_json(result.to_json())
         return

@@ -37,4 +37,5 @@ def validation_scores(run: Path, found: Detections | None = None, **options: Any
 def named(found: ScoredBoxes, dataset: Dataset) -> Detections:
     """Undo `aligned`."""
     images, classes = dataset.images, dataset.classes
-    return Detections(found, images.id, classes.ids, images.file, classes.names, images.size)
+    boxes = ScoredBoxes(found.image, found.label, found.xyxy, found.score)  # without a subclass's columns
+    return Detections(boxes, images.id, classes.ids, images.file, classes.names, images.size)

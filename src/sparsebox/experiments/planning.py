@@ -67,6 +67,8 @@ class Plan:
         decisive = {name: value for name, value in asdict(settings).items() if value != usual[name]}
         files = [name for name in ("weights", "teacher", "from_run") if _is_path(decisive.get(name))]
         decisive |= {name: _content(Path(decisive[name])) for name in files}
+        if isinstance(settings.teacher, list):
+            decisive["teacher"] = [_content(Path(run)) if _is_path(run) else run for run in settings.teacher]
         needs = {}
         if source:
             needs["from_run"], decisive["from_run"] = source, source.name
@@ -152,7 +154,7 @@ def _stored(dataset: Dataset, folder: Path, name: str) -> Path:
 
 
 def _is_path(setting: str | None) -> bool:
-    return setting not in (None, "imagenet", "random") and Path(str(setting)).exists()
+    return isinstance(setting, str) and setting not in ("imagenet", "random") and Path(setting).exists()
 
 
 def _content(path: Path) -> str:

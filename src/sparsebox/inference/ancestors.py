@@ -18,9 +18,9 @@ from sparsebox.inference.fusion import METHODS, best_first, fuse
 
 
 def hierarchy_of(
-    own: Classes, other: Classes, file: PathLike | None, wanted: bool | None, submission: bool
+    known: Classes, other: Classes, file: PathLike | None, wanted: bool | None, submission: bool
 ) -> Classes | None:
-    """Return the detections' `own` classes followed by their ancestors, if those are to be added.
+    """Return the detections' `known` classes followed by their ancestors, if those are to be added.
 
     Args:
         other: A dataset's classes, whose hierarchy counts too.
@@ -28,14 +28,14 @@ def hierarchy_of(
     """
     if not (submission or file if wanted is None else wanted):
         return None
-    classes = united_classes([(own, own.names), (other, other.names)]) if other.parents else own
-    classes = replace(classes, ids=(*own.ids, *(other.ids[other.find(name)] for name in classes.names[len(own) :])))
+    classes = united_classes([(known, known.names), (other, other.names)]) if other.parents else known
+    classes = replace(classes, ids=(*known.ids, *(other.ids[other.find(name)] for name in classes.names[len(known) :])))
     if file:
         classes = with_hierarchy(Dataset.unlabelled(Images.empty(), classes), Path(file).expanduser()).classes
-    if classes.ancestors[: len(own)].any():
+    if classes.ancestors[: len(known)].any():
         return classes
     if wanted or file:
-        raise InputError(f"No ancestor of {listing(own.names, 3)} is known. Give their hierarchy with --hierarchy.")
+        raise InputError(f"No ancestor of {listing(known.names, 3)} is known. Give their hierarchy with --hierarchy.")
     log.warning("No class hierarchy is known, so the submission has no ancestor classes. Give one with --hierarchy.")
     return None
 
@@ -50,8 +50,8 @@ def most_specific(found: ScoredBoxes, classes: Classes) -> ScoredBoxes:
     """Leave out each detection whose object is also found as one of its subclasses."""
     kept = np.ones(len(found), bool)
     for rows in rows_of(found.image, found.image.max(initial=0) + 1) if classes.parents else ():
-        own = found[rows]
-        for some, others in nearby(own.xyxy, own.xyxy):
-            below = classes.ancestors[np.ix_(own.label[others], own.label[some])]
-            kept[rows[some]] = ~(below & (iou(own.xyxy[others], own.xyxy[some]) > METHODS["nms"])).any(0)
+        in_image = found[rows]
+        for some, others in nearby(in_image.xyxy, in_image.xyxy):
+            below = classes.ancestors[np.ix_(in_image.label[others], in_image.label[some])]
+            kept[rows[some]] = ~(below & (iou(in_image.xyxy[others], in_image.xyxy[some]) > METHODS["nms"])).any(0)
     return found[kept]

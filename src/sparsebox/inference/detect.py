@@ -71,8 +71,8 @@ def detect_in_parts(
         advance = partial(bar.advance, bar.add_task("Predicting", total=len(dataset)), group.size())
         for span in batches(len(dataset), IMAGES_AT_ONCE * group.size()):
             images = range(len(dataset))[span]
-            own = images[group.rank() :: group.size()]
-            shares = group.everyone(_share(own, model, dataset, min_score, max_detections, advance))
+            rows = images[group.rank() :: group.size()]
+            shares = group.everyone(_share(rows, model, dataset, min_score, max_detections, advance))
             for image, size in (pair for share in shares for pair in share.sizes.items()):
                 into.image_sizes[image] = size
             failures = dict(sorted(pair for share in shares for pair in share.failures.items()))

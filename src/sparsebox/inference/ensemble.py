@@ -29,7 +29,7 @@ from sparsebox.typed import Typed, within
 # A model's weight for a class is its AP over the best model's, to this power: 0.66 at nine tenths, 0.06 at a half.
 SHARPNESS = 4
 
-Found = Detections | PathLike
+Member = Detections | PathLike
 Validation = Scores | Mapping[str, float] | PathLike
 
 
@@ -43,7 +43,7 @@ class _Options(Typed):
 
 
 def ensemble(
-    files: Found | Sequence[Found],
+    files: Member | Sequence[Member],
     out: PathLike | None = None,
     *,
     method: str = "wbf",
@@ -60,7 +60,7 @@ def ensemble(
     model_names: PathLike | None = None,
     **reading: Unpack[Reading],
 ) -> Detections:
-    """Join the detections of several models in the same images. A model has a say only on the classes that it knows.
+    """Join the detections of several models in the same images. A model votes only on the classes that it knows.
 
     Args:
         files: Detections in any format, or in memory.
@@ -85,59 +85,64 @@ def ensemble(
     read = partial(
         read_detections, format=input_format, names=model_names, box_format=reading.get("box_format"), classes=expected
     )
-    voices = _voices(files, read)
+    members = _read_members(files, read)
     for name, given in (("--weights", options.weights), ("--scores", scores)):
-        if given is not None and len(given) != len(voices):
-            raise InputError(f"There are {len(voices)} files of detections, but {len(given)} of {name}. Give one each.")
+        if given is not None and len(given) != len(members):
+            raise InputError(
+                f"There are {len(members)} files of detections, but {len(given)} of {name}. Give one each."
+            )
     converting = format is not None and any(
-        own.normalised != DETECTION_FORMATS[format].in_fractions for own in voices.values() if len(own)
+        member.normalised != DETECTION_FORMATS[format].in_fractions for member in members.values() if len(member)
     )
-    lists, classes, boxes, knows = pool(voices, dataset, converting)
-    say = knows * np.array(options.weights or [1.0] * len(voices))[:, None]
-    if not say.any() and knows.any():
-        raise InputError("Every weight is 0. Give some model a say.")
+    lists, classes, boxes, knows = pool(members, dataset, converting)
+    class_weights = knows * np.array(options.weights or [1.0] * len(members))[:, None]
+    if not class_weights.any() and knows.any():
+        raise InputError("Every weight is 0. Give some model a weight above 0.")
     if scores is not None:
-        say = say * _merits(scores, classes, say > 0)
-    found = fuse(boxes, say, options.method, options.iou)
+        class_weights = class_weights * _merits(scores, classes, class_weights > 0)
+    fused = fuse(boxes, class_weights, options.method, options.iou)
     if options.min_score or options.max_detections:
-        found = best_first(found[found.score >= options.min_score], options.max_detections)
+        fused = best_first(fused[fused.score >= options.min_score], options.max_detections)
     if family := hierarchy_of(classes, Classes.named([]), hierarchy, ancestors, format == "kaggle"):
-        found = with_ancestors(found, family)
+        fused = with_ancestors(fused, family)
         lists = replace(lists, class_ids=family.ids, class_names=lists.class_names and family.names)
-    result = replace(lists, boxes=found)
+    result = replace(lists, boxes=fused)
     if out is not None:
         write_detections(result, out, format)
         log.info(f"Joined {sum(map(len, boxes)):,} detections into {len(result):,}, and wrote {out}")
     return result
 
 
-def _voices(files: Found | Sequence[Found], read: Callable[[PathLike], Detections]) -> dict[str, Detections]:
+def _read_members(files: Member | Sequence[Member], read: Callable[[PathLike], Detections]) -> dict[str, Detections]:
     """Read the detections, under the names that messages call them by."""
-    voices: dict[str, Detections] = {}
+    members: dict[str, Detections] = {}
     for number, file in enumerate([files] if isinstance(files, Detections | str | os.PathLike) else files, 1):
-        name = (
-            f"input {number}"
-            if isinstance(file, Detections)
-            else str(file) + f" (input {number})" * (str(file) in voices)
-        )
-        if not isinstance(file, Detections):
-            if is_run(Path(file)):
-                raise InputError(f"{file} is a run. Give the detections that `sparsebox predict` writes with it.")
-            try:
-                file = read(file)
-            except InputError as error:
-                raise InputError(str(error).replace("--format ", "--input-format ")) from None
-        boxes = file.boxes
-        check_numbers(boxes.xyxy, boxes.score, lambda row, name=name: f"{name}, detection {row + 1}")  # type: ignore[misc]
+        if isinstance(file, Detections):
+            name, detections = f"input {number}", file
+            check_numbers(file.boxes.xyxy, file.boxes.score, partial(_record, name))
+        elif is_run(Path(file)):
+            raise InputError(
+                f"{file} is a run. Give the detections that `sparsebox predict` writes with it, or join runs with "
+                "`sparsebox predict RUN DATA --with OTHER_RUN`."
+            )
+        else:
+            name, detections = str(file), read(file)
+        if name in members:
+            name += f" (input {number})"
+        boxes = detections.boxes
         if (odd := (boxes.score < 0) | (boxes.score > 1)).any():
             raise InputError(
-                f"{name}, detection {odd.argmax() + 1}: the score {boxes.score[odd][0]:g} cannot be weighed against "
+                f"{_record(name, int(odd.argmax()))}: the score {boxes.score[odd][0]:g} cannot be weighed against "
                 "other models' scores. Give probabilities from 0 to 1."
             )
-        voices[name] = file
-    if not voices:
+        members[name] = detections
+    if not members:
         raise InputError("Give at least one file of detections.")
-    return voices
+    return members
+
+
+def _record(name: str, row: int) -> str:
+    return f"{name}, detection {row + 1}"
 
 
 def _merits(scores: Sequence[Validation], classes: Classes, knows: np.ndarray) -> np.ndarray:
@@ -146,11 +151,11 @@ def _merits(scores: Sequence[Validation], classes: Classes, knows: np.ndarray) -
     protocols, tables = zip(*map(_class_aps, scores), strict=True)
     if len(named := set(protocols) - {None}) > 1:
         raise InputError(f"--scores mixes the protocols {listing(sorted(named))}. Score every model under one.")
-    for own, by_name in zip(ap, tables, strict=True):
-        own[:] = [
+    for row, by_name in zip(ap, tables, strict=True):
+        row[:] = [
             by_name.get(name, by_name.get(str(id), np.nan)) for name, id in zip(classes.names, classes.ids, strict=True)
         ]
-        if np.isnan(own).all() and len(classes):
+        if np.isnan(row).all() and len(classes):
             raise InputError(
                 f"Validation scores for {listing(by_name, 3)} cannot weigh detections of {listing(classes.names, 3)}. "
                 "If these are the same classes under their ids, give the dataset with --data."

@@ -3,16 +3,19 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import asdict, dataclass
 from importlib import import_module
 from pathlib import Path
+
+import torch
 
 from sparsebox import __version__
 from sparsebox.console import log
 from sparsebox.errors import InputError
 from sparsebox.files import PathLike, new_file
 from sparsebox.inference.model import Model, load_model
-from sparsebox.inference.predictor import MIN_SCORE
+from sparsebox.inference.predictor import MIN_SCORE, Models
 from sparsebox.typed import Typed, within
 
 FORMAT_VERSION = 1
@@ -26,22 +29,22 @@ class _Limits(Typed):
     max_detections: int = within(100, 1, 10_000)
 
 
-def export(run: PathLike, out: PathLike, *, min_score: float = MIN_SCORE, max_detections: int | None = None) -> Path:
+def export(run: Models, out: PathLike, *, min_score: float = MIN_SCORE, max_detections: int | None = None) -> Path:
     """Write a model as ONNX, with its preprocessing, suppression and class names, and return the file's path.
 
     The file is written only if onnxruntime finds what the model finds in generated images of several sizes.
 
     Args:
-        run: A run's folder, or its model file.
+        run: A run's folder, its model file, or a loaded model. An ensemble cannot be exported.
         out: A new file.
         min_score: The graph leaves out weaker detections.
         max_detections: The most for one image; by default the model's own limit.
     """
+    model = _single_model(run)
     _require_extra()
     from sparsebox.inference.onnx.build import build, finish
     from sparsebox.inference.onnx.check import check
 
-    model = load_model(run, "cpu", "float32")
     count = model.max_detections if max_detections is None else max_detections
     limits = _Limits(min_score, count)
     if sum(tensor.nbytes for tensor in model.detector.state_dict().values()) > _MAX_BYTES:
@@ -55,6 +58,17 @@ def export(run: PathLike, out: PathLike, *, min_score: float = MIN_SCORE, max_de
         file.write(graph.SerializeToString())
     log.info(f"Wrote {out}")
     return Path(out)
+
+
+def _single_model(run: Models) -> Model:
+    """Return the model on the CPU in float32. The caller's loaded one stays as it is."""
+    model = load_model(run, "cpu", "float32")
+    if not isinstance(model, Model) or model.scale != 1 or model.mirrored:
+        raise InputError(
+            "An ONNX file holds one model, with no ensemble and no test-time augmentation. Export each run by itself, "
+            "or use `predict`."
+        )
+    return Model(deepcopy(model.detector).place(torch.device("cpu")), "float32", model.thresholds)
 
 
 def _metadata(model: Model, limits: _Limits) -> dict[str, str]:
@@ -81,7 +95,7 @@ def _require_extra() -> None:
 
 
 @contextmanager
-def _explained(run: PathLike, model: Model) -> Iterator[None]:
+def _explained(run: Models, model: Model) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # The tracer, the translator and onnxruntime each raise their own types.

@@ -1,4 +1,4 @@
-"""Joining the overlapping detections of several voices: models, or views of one image."""
+"""Joining the overlapping detections of several members: models, or views of one image."""
 
 from collections.abc import Sequence
 
@@ -11,29 +11,29 @@ METHODS = {"wbf": 0.55, "nms": 0.5}  # with the IoU above which each takes two b
 
 
 def fuse(
-    voices: Sequence[ScoredBoxes], weights: np.ndarray, method: str = "wbf", iou: float | None = None
+    members: Sequence[ScoredBoxes], weights: np.ndarray, method: str = "wbf", iou: float | None = None
 ) -> ScoredBoxes:
     """Return one detection for each object, by image and then by falling score.
 
     Boxes are taken by falling weighted score, and each joins the object of its class that it overlaps most. Weighted
     box fusion (Solovyev et al., 2021) averages an object's corners by weighted score. Its score is the weighted mean,
-    over all voices, of each one's best score for it, so that a voice's own duplicates neither add nor dilute.
-    Suppression keeps the first box, with its score times its voice's weight over the class's greatest.
+    over all members, of each one's best score for it, so that a member's own duplicates neither add nor dilute.
+    Suppression keeps the first box, with its score times its member's weight over the class's greatest.
 
     Args:
-        voices: Detections under the same indices, with scores from 0 to 1.
-        weights: `(voices, K)`. A voice with weight 0 has no say on that class.
+        members: Detections under the same indices, with scores from 0 to 1.
+        weights: `(members, K)`. A member with weight 0 does not vote on that class.
     """
     whole = weights.sum(0) if method == "wbf" else weights.max(0)
-    found, voice = ScoredBoxes.concat(voices), np.repeat(np.arange(len(voices)), list(map(len, voices)))
-    share = (weights / np.where(whole > 0, whole, 1))[voice, found.label]
-    score, cell = found.score * share, found.image.astype(np.int64) * weights.shape[1] + found.label
-    order = _grouped(cell, score)
+    found, member = ScoredBoxes.concat(members), np.repeat(np.arange(len(members)), list(map(len, members)))
+    share = (weights / np.where(whole > 0, whole, 1))[member, found.label]
+    score, pair = found.score * share, found.image.astype(np.int64) * weights.shape[1] + found.label
+    order = _grouped(pair, score)
     order = order[share[order] > 0]
-    starts = np.append(np.flatnonzero(np.diff(cell[order], prepend=-1)), len(order))
-    xyxy, score, voice, kept = found.xyxy.take(order, 0), score[order], voice[order], np.zeros(len(order), bool)
-    options = len(voices), METHODS[method] if iou is None else float(iou), method == "wbf"
-    in_parallel(lambda run: _fuse(xyxy, score, voice, kept, starts[run[0] : run[1] + 1], *options), blocks(starts))
+    starts = np.append(np.flatnonzero(np.diff(pair[order], prepend=-1)), len(order))
+    xyxy, score, member, kept = found.xyxy.take(order, 0), score[order], member[order], np.zeros(len(order), bool)
+    options = len(members), METHODS[method] if iou is None else float(iou), method == "wbf"
+    in_parallel(lambda run: _fuse(xyxy, score, member, kept, starts[run[0] : run[1] + 1], *options), blocks(starts))
     objects = np.flatnonzero(kept)
     objects = objects[_grouped(found.image[order[objects]], score[objects])]
     rows = order[objects]
@@ -62,10 +62,10 @@ def _grouped(group: np.ndarray, score: np.ndarray) -> np.ndarray:
 def _fuse(
     xyxy: np.ndarray,
     score: np.ndarray,
-    voice: np.ndarray,
+    member: np.ndarray,
     kept: np.ndarray,
     starts: np.ndarray,
-    voices: int,
+    members: int,
     threshold: float,
     average: bool,
 ) -> None:
@@ -73,7 +73,7 @@ def _fuse(
     longest = 0
     for group in range(len(starts) - 1):
         longest = max(longest, starts[group + 1] - starts[group])
-    mass, heard = np.empty(longest), np.empty((longest, voices), np.bool_)
+    mass, voted = np.empty(longest), np.empty((longest, members), np.bool_)
     for group in range(len(starts) - 1):
         first, objects = starts[group], 0
         for row in range(first, starts[group + 1]):
@@ -91,14 +91,14 @@ def _fuse(
                 best = first + objects
                 for corner in range(4):
                     xyxy[best, corner] = xyxy[row, corner]
-                for other in range(voices):
-                    heard[objects, other] = other == voice[row]
+                for other in range(members):
+                    voted[objects, other] = other == member[row]
                 score[best], mass[objects], kept[best] = score[row], score[row], True
                 objects += 1
             elif average and score[row] > 0:
                 mass[best - first] += score[row]
                 for corner in range(4):
                     xyxy[best, corner] += (xyxy[row, corner] - xyxy[best, corner]) * score[row] / mass[best - first]
-                if not heard[best - first, voice[row]]:
-                    heard[best - first, voice[row]] = True
+                if not voted[best - first, member[row]]:
+                    voted[best - first, member[row]] = True
                     score[best] += score[row]

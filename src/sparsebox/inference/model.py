@@ -14,13 +14,10 @@ from sparsebox.errors import InputError, counted
 from sparsebox.files import PathLike
 from sparsebox.inference.model_file import read_about, read_model
 from sparsebox.inference.pixels import padded_sizes, resize, scaled_sizes, stack
-from sparsebox.inference.predictor import Ensemble, Predictor, Prepared
+from sparsebox.inference.predictor import Ensemble, Models, Predictor, Prepared
 from sparsebox.models import Detector
 from sparsebox.ops.hardware import autocast, choose_device, choose_precision
 from sparsebox.ops.memory import memory_advice
-
-# What a command takes as its model: a run's folder, a model file, a predictor, or a list of these for an ensemble.
-Models = PathLike | Predictor | Sequence[PathLike | Predictor]
 
 
 class Model(Predictor):

@@ -29,7 +29,7 @@ def save_drawings(found: ScoredBoxes, classes: Classes, dataset: Dataset, rows: 
     """Draw the detections, which are sorted by image, on these images."""
 
     def picture(image: int) -> np.ndarray:
-        own = found[slice(*np.searchsorted(found.image, np.array([image, image + 1], found.image.dtype)))]
-        return draw_boxes(read_image(dataset.path(image)), own.xyxy, own.label, classes.names, own.score)
+        shown = found[slice(*np.searchsorted(found.image, np.array([image, image + 1], found.image.dtype)))]
+        return draw_boxes(read_image(dataset.path(image)), shown.xyxy, shown.label, classes.names, shown.score)
 
     save_pictures(dataset, rows, map(picture, rows.tolist()), out)

@@ -30,34 +30,34 @@ class Pool(NamedTuple):
     knows: np.ndarray
 
 
-def pool(voices: Mapping[str, Detections], dataset: Dataset | None, needs_sizes: bool) -> Pool:
+def pool(members: Mapping[str, Detections], dataset: Dataset | None, needs_sizes: bool) -> Pool:
     """Pair images and classes as scoring does, against a dataset if there is one and else against each other."""
     if dataset is None:
-        images, rows, named_images = _common_images(voices)
+        images, rows, named_images = _common_images(members)
     else:
-        dataset = _split_of(dataset, voices)
-        rows = {name: _rows_in(dataset, own, name) for name, own in voices.items()}
-        voices = {
-            name: counted_from_zero(dataset, own, rows[name], PROTOCOLS["coco"], None, f"The detections in {name}")
-            for name, own in voices.items()
+        dataset = _split_of(dataset, members)
+        rows = {name: _rows_in(dataset, member, name) for name, member in members.items()}
+        members = {
+            name: counted_from_zero(dataset, member, rows[name], PROTOCOLS["coco"], None, f"The detections in {name}")
+            for name, member in members.items()
         }
         images, named_images = dataset.images, True
-    classes, labels, named_classes = _common_classes(voices, Classes.named([]) if dataset is None else dataset.classes)
+    classes, labels, named_classes = _common_classes(members, Classes.named([]) if dataset is None else dataset.classes)
 
     sizes = images.size.copy()
-    for name, own in voices.items():
-        if own.image_sizes is not None:
-            sizes[rows[name]] = np.maximum(sizes[rows[name]], own.image_sizes)
-    units = {own.normalised for own in voices.values() if len(own)}
+    for name, member in members.items():
+        if member.image_sizes is not None:
+            sizes[rows[name]] = np.maximum(sizes[rows[name]], member.image_sizes)
+    units = {member.normalised for member in members.values() if len(member)}
     if (len(units) > 1 or needs_sizes) and not sizes.all():
         if dataset is None:
             raise InputError(f"Pixels and fractions of the image meet here, and no file gives the sizes. {_GIVE_DATA}")
         sizes = with_sizes(dataset).images.size
 
-    boxes, knows = [], np.zeros((len(voices), len(classes)), bool)
-    for (name, own), known in zip(voices.items(), knows, strict=True):
-        found = replace(own.boxes, image=rows[name][own.boxes.image], label=labels[name][own.boxes.label])
-        if own.normalised and len(units) > 1:
+    boxes, knows = [], np.zeros((len(members), len(classes)), bool)
+    for (name, member), known in zip(members.items(), knows, strict=True):
+        found = replace(member.boxes, image=rows[name][member.boxes.image], label=labels[name][member.boxes.label])
+        if member.normalised and len(units) > 1:
             found = replace(found, xyxy=found.xyxy * sizes[:, [1, 0, 1, 0]][found.image])
         boxes.append(found)
         known[labels[name]] = True
@@ -70,20 +70,20 @@ def pool(voices: Mapping[str, Detections], dataset: Dataset | None, needs_sizes:
     )
 
 
-def _split_of(dataset: Dataset, voices: Mapping[str, Detections]) -> Dataset:
+def _split_of(dataset: Dataset, members: Mapping[str, Detections]) -> Dataset:
     """Return the smallest split that holds the images of all the detections, or else the whole dataset."""
-    rows = np.concatenate([find_images(dataset, own) for own in voices.values()])
-    fitting = [name for name, members in dataset.splits.items() if np.isin(rows, members).all()]
+    rows = np.concatenate([find_images(dataset, member) for member in members.values()])
+    fitting = [name for name, images in dataset.splits.items() if np.isin(rows, images).all()]
     return dataset.split(min(fitting, key=lambda name: len(dataset.splits[name]))) if fitting else dataset
 
 
 def _rows_in(dataset: Dataset, detections: Detections, name: str) -> np.ndarray:
-    if ((rows := _found(dataset, detections, name)) < 0).any():
+    if ((rows := _matching_rows(dataset, detections, name)) < 0).any():
         raise other_images(dataset, detections, rows, f"The detections in {name}")
     return rows
 
 
-def _found(dataset: Dataset, detections: Detections, name: str) -> np.ndarray:
+def _matching_rows(dataset: Dataset, detections: Detections, name: str) -> np.ndarray:
     rows = find_images(dataset, detections).copy()
     if (rows == AMBIGUOUS).any():
         image = image_names(detections)[int(np.argmax(rows == AMBIGUOUS))]
@@ -92,28 +92,29 @@ def _found(dataset: Dataset, detections: Detections, name: str) -> np.ndarray:
     return rows
 
 
-def _common_images(voices: Mapping[str, Detections]) -> tuple[Images, dict[str, np.ndarray], bool]:
-    """Return all images, each voice's rows among them, and whether every image has a name."""
+def _common_images(members: Mapping[str, Detections]) -> tuple[Images, dict[str, np.ndarray], bool]:
+    """Return all images, each member's rows among them, and whether every image has a name."""
     ids: list = []
     files: list[str] = []
     rows, named = {}, True
-    for name in sorted(voices, key=lambda name: (voices[name].image_files is None, -len(voices[name].image_ids))):
-        own, rows[name] = voices[name], np.full(len(voices[name].image_ids), -1)
-        if files and len(own.image_ids):
-            rows[name] = _found(Dataset.unlabelled(Images(_one_kind(ids), files)), own, name)
+    for name in sorted(members, key=lambda name: (members[name].image_files is None, -len(members[name].image_ids))):
+        member, rows[name] = members[name], np.full(len(members[name].image_ids), -1)
+        if files and len(member.image_ids):
+            rows[name] = _matching_rows(Dataset.unlabelled(Images(_one_kind(ids), files)), member, name)
             # Unlike a truth, a file need not list every image, so the nearest name may be a namesake's.
-            pairs = zip(map(str, image_names(own)), rows[name].tolist(), strict=True)
+            pairs = zip(map(str, image_names(member)), rows[name].tolist(), strict=True)
             rows[name][[row >= 0 and not _same_folder(image, files[row]) for image, row in pairs]] = -1
             if (rows[name] < 0).all():
                 raise InputError(
-                    f"{name} shares no image with the other detections: it has {listing(image_names(own), 3)}, and "
+                    f"{name} shares no image with the other detections: it has {listing(image_names(member), 3)}, and "
                     f"they have {listing(files, 3)}. If the images are the same under other ids: {_GIVE_DATA}"
                 )
         new = np.flatnonzero(rows[name] < 0)
         rows[name][new] = len(ids) + np.arange(len(new))
-        ids += own.image_ids.take(new).to_pylist()
-        files += map(str, (own.image_ids if own.image_files is None else own.image_files).take(new).to_pylist())
-        named &= own.image_files is not None or not len(new)
+        ids += member.image_ids.take(new).to_pylist()
+        names = member.image_ids if member.image_files is None else member.image_files
+        files += map(str, names.take(new).to_pylist())
+        named &= member.image_files is not None or not len(new)
     if len(set(map(str, ids))) < len(ids):
         if not named:
             raise InputError(f"One image id means several images in these detections. {_GIVE_DATA}")
@@ -131,22 +132,22 @@ def _one_kind(ids: list) -> pa.Array:
     return pa.array(ids) if all(isinstance(id, int) for id in ids) and ids else pa.array(map(str, ids), pa.string())
 
 
-def _common_classes(voices: Mapping[str, Detections], classes: Classes) -> tuple[Classes, dict[str, np.ndarray], bool]:
-    """Return `classes` with those that they lack, each voice's labels among them, and whether they have names."""
+def _common_classes(members: Mapping[str, Detections], classes: Classes) -> tuple[Classes, dict[str, np.ndarray], bool]:
+    """Return `classes` with those that they lack, each member's labels among them, and whether they have names."""
     labels, named = {}, bool(len(classes))
-    for name in sorted(voices, key=lambda name: voices[name].class_names is None):
-        own = voices[name]
-        labels[name] = find_classes(classes, own)
+    for name in sorted(members, key=lambda name: members[name].class_names is None):
+        member = members[name]
+        labels[name] = find_classes(classes, member)
         new = np.flatnonzero(labels[name] < 0).tolist()
-        if named and new and own.numbered:
+        if named and new and member.numbered:
             raise InputError(
-                f"{name} knows a class only by the number {own.class_ids[new[0]]}, to which no other file gives a "
+                f"{name} knows a class only by the number {member.class_ids[new[0]]}, to which no other file gives a "
                 "name. Give the dataset with --data, or the model's class list with --model-names."
             )
-        named |= own.class_names is not None
+        named |= member.class_names is not None
         added: dict[tuple[str, int | str], int] = {}  # Two spellings of a name in one file are one class.
         for at in new:
-            word, id = clean_name(str((own.class_names or own.class_ids)[at])), own.class_ids[at]
+            word, id = clean_name(str((member.class_names or member.class_ids)[at])), member.class_ids[at]
             id = clean_name(id) if isinstance(id, str) else id
             # An id that another class has taken would mean that class to a tool which reads ids alone.
             id = word if id in classes.ids else id

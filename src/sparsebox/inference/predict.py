@@ -24,9 +24,9 @@ from sparsebox.formats.writing.detections import Append
 from sparsebox.inference.ancestors import hierarchy_of, most_specific, with_ancestors
 from sparsebox.inference.detect import detect_in_parts, no_detections
 from sparsebox.inference.inputs import Inputs, images_of
-from sparsebox.inference.model import Models, load_model
+from sparsebox.inference.model import load_model
 from sparsebox.inference.outputs import as_labels, save_drawings
-from sparsebox.inference.predictor import MIN_SCORE, SCALES, Predictor
+from sparsebox.inference.predictor import MIN_SCORE, SCALES, Models, Predictor
 
 
 @dataclass(frozen=True)
@@ -110,10 +110,10 @@ def predict(  # type: ignore[misc]
     model = load_model(run, device, precision)
     if tta or flip or scales:
         model = model.augmented(tta if flip is None else flip, scales or (SCALES if tta else [1]))
-    own = model.classes
-    family = hierarchy_of(own, dataset.classes, hierarchy, ancestors, outputs.format == "kaggle")
-    empty = no_detections(family or own, dataset)
-    thresholds = np.array(list(model.thresholds.values())) if min_score is None else np.full(len(own), min_score)
+    classes = model.classes
+    family = hierarchy_of(classes, dataset.classes, hierarchy, ancestors, outputs.format == "kaggle")
+    empty = no_detections(family or classes, dataset)
+    thresholds = np.array(list(model.thresholds.values())) if min_score is None else np.full(len(classes), min_score)
     lowest = min(MIN_SCORE, *thresholds) if min_score is None else min_score
 
     found, sure, readable, count = [empty.boxes], [empty.boxes], np.ones(len(dataset), bool), 0
@@ -131,14 +131,14 @@ def predict(  # type: ignore[misc]
         log.info(f"Wrote {counted(count, 'detection')} in {done} to {outputs.out}")
 
     def keep() -> None:
-        boxes = most_specific(ScoredBoxes.concat(sure), own)
+        boxes = most_specific(ScoredBoxes.concat(sure), classes)
         if outputs.to and outputs.out:
             sized = replace(dataset, images=replace(dataset.images, size=empty.image_sizes))  # type: ignore[arg-type]
-            note = {"step": "predict", "thresholds": dict(zip(own.names, thresholds.tolist(), strict=True))}
-            save(as_labels(boxes, own, sized, note).select(readable), outputs.out, outputs.to, copy_images)
+            note = {"step": "predict", "thresholds": dict(zip(classes.names, thresholds.tolist(), strict=True))}
+            save(as_labels(boxes, classes, sized, note).select(readable), outputs.out, outputs.to, copy_images)
             log.info(f"Wrote {counted(len(boxes), 'box')} as the labels of {done} to {outputs.out}")
         if outputs.draw:
-            save_drawings(boxes, own, dataset, np.flatnonzero(readable), outputs.draw)
+            save_drawings(boxes, classes, dataset, np.flatnonzero(readable), outputs.draw)
             log.info(f"Drew {counted(len(boxes), 'detection')} on {done} in {outputs.draw}")
 
     group.first(keep)

@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
 from PIL import Image
 
 from sparsebox.data import Classes
@@ -21,6 +20,9 @@ from sparsebox.errors import InputError, counted
 from sparsebox.files import PathLike
 from sparsebox.inference.fusion import best_first, fuse
 from sparsebox.typed import Typed, within
+
+if TYPE_CHECKING:  # Commands that also take detections name this module's types, and run without torch.
+    import torch
 
 MIN_SCORE = 0.001  # low, because average precision counts the weak detections too
 DEFAULT_THRESHOLD = 0.5  # of a class for which held-out images gave none
@@ -46,7 +48,7 @@ class Predictor(ABC):
     """
 
     def __init__(
-        self, classes: Classes, thresholds: Mapping[str, float], max_detections: int, device: torch.device
+        self, classes: Classes, thresholds: Mapping[str, float], max_detections: int, device: "torch.device"
     ) -> None:
         self.classes, self.max_detections, self.device = classes, max_detections, device
         self.thresholds = {name: thresholds.get(name, DEFAULT_THRESHOLD) for name in classes.names}
@@ -122,6 +124,10 @@ class Predictor(ABC):
             names = [self.class_names[label] for label in labels]
             predictions.append(Prediction(boxes, scores, labels, names, image.size))
         return predictions
+
+
+# What a command takes as its model: a run's folder, a model file, a predictor, or a list of these for an ensemble.
+Models = PathLike | Predictor | Sequence[PathLike | Predictor]
 
 
 class Ensemble(Predictor):

@@ -13,14 +13,15 @@ from sparsebox.data.detections import ScoredBoxes
 from sparsebox.errors import InputError
 from sparsebox.evaluation.found import matched, named
 from sparsebox.evaluation.scores import plain
-from sparsebox.evaluation.unlabelled import Verdict, judge
 from sparsebox.files import PathLike, refuse_existing
 from sparsebox.formats.detection_files import check_output, write_detections
 from sparsebox.formats.load import Data, Reading, load
 from sparsebox.formats.sizes import with_sizes
 from sparsebox.labelling.page import write_page
+from sparsebox.pseudo_labels.labels import Filter
+from sparsebox.pseudo_labels.ranking import Ranking
+from sparsebox.pseudo_labels.teacher import Teacher, detections_of
 from sparsebox.reports.notebook import candidates_html
-from sparsebox.run_files import is_run
 
 _LOWEST = 0.01  # the estimate of the missing share reads detections below the user's threshold too
 
@@ -53,7 +54,7 @@ class Missing:
 
 
 def missing(
-    run: PathLike | Detections,
+    run: Teacher,
     data: Data,
     out: PathLike | None = None,
     *,
@@ -71,7 +72,7 @@ def missing(
     """Rank the detections that no label explains, whatever the state of their class.
 
     Args:
-        run: A run, or detections from any model, in memory or in a file.
+        run: A run, a loaded model or a list of these; or detections from any model, in memory or in a file.
         out: A new file for the candidates; `.json` is COCO results.
         split: The split to search; by default the training split.
         min_score: Leave out weaker candidates.
@@ -84,21 +85,20 @@ def missing(
         raise InputError("--min-score and --iou are between 0 and 1, and --count is at least 0.")
     if out is not None:
         check_output(out, None)
-    wanted = Path(page) if page else Path(out).with_suffix(".html") if out else None
+    if out and not page:
+        page = Path(out).with_suffix(".html")
+    wanted = Path(page) if page else None
     if wanted and count:
         refuse_existing(wanted)
     whole = load(data, **reading)
     dataset = with_sizes(whole.select(whole.training_rows(split)))
     lowest = min(min_score, _LOWEST)
-    if not isinstance(run, Detections) and is_run(Path(run)):
-        from sparsebox.inference.predict import predict
-
-        run = predict(run, dataset, min_score=lowest, device=device)
+    detections = detections_of(run, dataset, lowest, device)
 
     of_file = {"format": format, "model_names": model_names or reading.get("names"), "trust_ids": trust_ids}
-    scores = matched(dataset, run, max(iou, 0.5), box_format=reading.get("box_format"), **of_file)
-    judged = judge(scores, lowest, near=iou, trust=False)
-    found = judged.found[judged.verdict == Verdict.OPEN]
+    scores = matched(dataset, detections, max(iou, 0.5), box_format=reading.get("box_format"), **of_file)
+    ranking = Ranking(scores, lowest, Filter(iou, trust_states=False))
+    found = ranking.labels.select(lowest)
     found = found[np.argsort(-found.score, kind="stable")]
     kept, rejected = found[found.score >= min_score], found.score[found.score < min_score]
     best_rejected = float(rejected[0]) if len(rejected) else None
@@ -108,7 +108,7 @@ def missing(
     if out is not None:
         write_detections(named(kept, dataset), out)
     written = write_page(dataset, kept[:count], wanted, data, reading) if wanted and count and len(kept) else None
-    classes = _classes(dataset, kept, judged.boxes, 1 - judged.labelled_shares())
+    classes = _classes(dataset, kept, ranking.boxes, 1 - ranking.labelled_shares())
     return Missing(named(kept, dataset), classes, min_score, best_rejected, written)
 
 

@@ -1,7 +1,6 @@
 """The classes that a run learns: its data's, joined with those of the model that it starts from, or a few of them."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -11,15 +10,14 @@ from sparsebox.data.alignment import aligned, united_classes
 from sparsebox.data.hierarchy import copies, expand_labels
 from sparsebox.data.relabel import only
 from sparsebox.errors import InputError, listing
-from sparsebox.inference.model_file import read_about
 from sparsebox.tools.merging.absent import declared_absent
 from sparsebox.training.settings import Settings
 
 
 def with_chosen_classes(dataset: Dataset, settings: Settings) -> Dataset:
     """Return the training data under the classes of the model to be."""
-    if settings.from_run:
-        dataset = _joined(dataset, Path(settings.from_run))
+    if settings.earlier_model:
+        dataset = _joined(dataset, settings.earlier_model.classes, str(settings.from_run))
     if settings.classes is None and settings.rarest is None:
         return dataset
     if settings.classes is not None and settings.rarest is not None:
@@ -45,12 +43,12 @@ def restricted(dataset: Dataset, kept: np.ndarray) -> Dataset:
 
 def known_before(classes: Classes, settings: Settings) -> np.ndarray:
     """Return `(K,)` booleans: the classes of the model that the run starts from."""
-    old = read_about(Path(settings.from_run)).classes.positions if settings.from_run else {}
+    old = settings.earlier_model.classes.positions if settings.earlier_model else {}
     return np.array([name in old for name in classes.names], bool)
 
 
-def _joined(dataset: Dataset, run: Path) -> Dataset:
-    old, new = read_about(run).classes, dataset.classes
+def _joined(dataset: Dataset, old: Classes, run: str) -> Dataset:
+    new = dataset.classes
     classes = united_classes([(old, old.names), (new, new.names)])
     for names in classes.lookalikes():
         if not (set(names) <= set(old.names) or set(names) <= set(new.names)):
@@ -61,9 +59,13 @@ def _joined(dataset: Dataset, run: Path) -> Dataset:
     added, ids = classes.names[len(old) :], list(old.ids)
     for name in added:
         id, numbered = new.ids[new.find(name)], all(isinstance(id, int) for id in ids)
-        free = id not in ids and isinstance(id, int) == numbered
-        ids.append(id if free else max(map(int, ids)) + 1 if numbered else name)
-    log.info(f"Starting from {run}, which knows {listing(old.names)}." + bool(added) * f" New: {listing(added)}.")
+        if id in ids or isinstance(id, int) != numbered:
+            id = max(map(int, ids)) + 1 if numbered else name
+        ids.append(id)
+    message = f"Starting from {run}, which knows {listing(old.names)}."
+    if added:
+        message += f" New: {listing(added)}."
+    log.info(message)
     return _unknown_unless_boxed(aligned(dataset, new.names, replace(classes, ids=tuple(ids))), len(old))
 
 

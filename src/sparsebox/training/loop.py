@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -19,14 +18,14 @@ from sparsebox.errors import DivergedError, InputError, listing
 from sparsebox.evaluation import Scores, evaluate
 from sparsebox.inference.detect import detect
 from sparsebox.inference.model import Model
-from sparsebox.inference.model_file import About, read_about
+from sparsebox.inference.model_file import About
 from sparsebox.inference.predictor import MIN_SCORE
+from sparsebox.pseudo_labels.thresholds import best_thresholds
 from sparsebox.training.batches.loader import Batch, DetectionLoader
 from sparsebox.training.learner import Learner
 from sparsebox.training.metric_logger import MetricLogger
 from sparsebox.training.storage import Run
 from sparsebox.training.teachers.self_training import REVIEW_SCORE, SelfTraining
-from sparsebox.training.teachers.thresholds import best_thresholds
 
 _REMEDY = "Check these images and their boxes, or lower learning_rate."
 
@@ -60,7 +59,7 @@ def fit(
     report_every = min(max(steps // 20, 1), 200)
     # Reading a loss back would stall a GPU, so there a few steps are read at once.
     read_every = 1 if learner.device.type == "cpu" else 20
-    old = read_about(Path(settings.from_run)) if settings.from_run else None
+    old = settings.earlier_model
     unread: list[_Step] = []
     began = saved = time.monotonic()
 

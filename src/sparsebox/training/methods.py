@@ -1,6 +1,6 @@
 """Each method as a choice of rules."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -53,13 +53,14 @@ def choose_rules(dataset: Dataset, settings: Settings, device: torch.device) -> 
         rules["propensity"] = Propensity(torch.ones(len(implied), device=device))
 
     chosen = " and ".join(rules)
-    if auto:
-        chosen = (
-            f"auto, which uses the {chosen} rule{'s' * (len(rules) > 1)}" if rules else "auto, with no special rule"
-        )
-    log.info(f"Method: {chosen or 'baseline'}")
-    if auto:
-        _explain(dataset, rules, settings)
+    if not auto:
+        log.info(f"Method: {chosen or 'baseline'}")
+    elif rules:
+        log.info(f"Method: auto, which uses the {chosen} {'rules' if len(rules) > 1 else 'rule'}")
+    else:
+        log.info("Method: auto, with no special rule")
+    if auto and not dataset.gaps().any():
+        log.info("  Every class is verified in every image. If the labels have gaps, say so with --incomplete.")
     if dataset.classes.parents:
         rules["subclasses"] = Subclasses(torch.from_numpy(dataset.classes.ancestors.T.copy()).to(device))
     return rules
@@ -70,7 +71,9 @@ def remembered_classes(dataset: Dataset, settings: Settings) -> np.ndarray:
     # Where one source boxes a class and another lacks it, the labels teach it. The old model would add its mistakes.
     merged = _boxed(dataset) & (dataset.coverage == Coverage.UNANNOTATED).any(0) & ("auto" in settings.methods)
     known = known_before(dataset.classes, settings) & ~merged
-    if not (known.any() and (known := known & dataset.gaps()).any()):
+    if known.any():
+        known &= dataset.gaps()
+    if not known.any():
         return known
     names = listing(_names(dataset, known), 5)
     if settings.method == "baseline":
@@ -85,14 +88,6 @@ def learned_classes(dataset: Dataset, settings: Settings) -> np.ndarray:
     return dataset.classes.implied_by(_boxed(dataset)) | known_before(dataset.classes, settings)
 
 
-def sparse_classes(dataset: Dataset) -> np.ndarray:
-    """Return `(K,)` booleans: the classes that a source boxes only here and there, and does not say where."""
-    sparse, explained = np.zeros(len(dataset.classes), bool), np.isin(dataset.coverage, dataset.ignorable_gaps())
-    for source in np.flatnonzero(~explained.all(1)):
-        sparse |= dataset.select(dataset.images.source == source).gaps() & ~explained[source]
-    return sparse
-
-
 def has_learnable_gaps(dataset: Dataset) -> bool:
     """Return whether a class has both gaps and boxes, from which `auto` can learn to fill them."""
     return bool((dataset.gaps() & _boxed(dataset)).any())
@@ -104,23 +99,6 @@ def _boxed(dataset: Dataset) -> np.ndarray:
 
 def _names(dataset: Dataset, chosen: np.ndarray) -> list[str]:
     return [dataset.classes.names[label] for label in np.flatnonzero(chosen)]
-
-
-def _explain(dataset: Dataset, rules: Mapping[str, Rule], settings: Settings) -> None:
-    if not (gaps := dataset.gaps()).any():
-        log.info("  Every class is verified in every image. If the labels have gaps, say so with --incomplete.")
-        return
-    learnable, sparse = gaps & _boxed(dataset), sparse_classes(dataset) & ("federated" not in rules)
-    if names := listing(_names(dataset, learnable & ~sparse), 5):
-        log.info(f"  Some images were never checked for {names}.")
-    if names := listing(_names(dataset, sparse), 5):
-        log.info(f"  Only some {names} are boxed, and nothing says where they are absent.")
-    if sparse.any() and settings.auto_repeat:
-        log.info("  The images that have their boxes are shown more often.")
-    if "propensity" in rules and learnable.any():
-        log.info("  An unboxed region counts less as background, the more it looks like one of them.")
-    if settings.auto_boxes and learnable.any():
-        log.info("  Twice on the way, the model's surest finds of unlabelled objects join the labels.")
 
 
 def _warn_without_label_file(dataset: Dataset) -> None:

@@ -86,8 +86,7 @@ def complete(
             note_unscored(validation, dataset.classes, learned)
         if not resuming:
             group.first(lambda: _check_files(dataset, validation))
-        if not group.first((run.folder / PSEUDO_LABELS).exists):
-            check_teacher(dataset, settings)
+        teacher = None if group.first((run.folder / PSEUDO_LABELS).exists) else check_teacher(dataset, settings)
         learner, loader, steps = prepare(examples, settings, fresh=not group.first(run.checkpoint.exists))
         if not resuming:
             group.first(lambda: run.create(settings, given, machine_of(learner)))
@@ -96,8 +95,9 @@ def complete(
             raise InputError(f"Not every machine sees {run.folder}. Put --out on a file system that they share.")
 
         group.first(lambda: keep_for_replay(run, dataset))
-        if (extra := extra_boxes(dataset, settings, run.folder, train_stage)) is not None:
+        if (extra := extra_boxes(dataset, settings, run.folder, train_stage, teacher)) is not None:
             examples.teach(extra)
+        del teacher  # all the detections of a file
         if settings.search_rates:
             rate = search_rate(dataset, settings, run.folder, train_stage)
             learner.settings = replace(learner.settings, learning_rate=rate)

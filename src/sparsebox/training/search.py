@@ -10,8 +10,9 @@ from sparsebox.distributed import group
 from sparsebox.errors import DivergedError, TrainingError
 from sparsebox.evaluation import evaluate
 from sparsebox.files import read_text, write_json
+from sparsebox.pseudo_labels.teacher import detections_of
 from sparsebox.training.settings import Settings
-from sparsebox.training.stages import Stage, detections_of, hold_out
+from sparsebox.training.stages import Stage, hold_out
 
 
 def search_rate(dataset: Dataset, settings: Settings, folder: Path, stage: Stage) -> float:
@@ -29,7 +30,8 @@ def search_rate(dataset: Dataset, settings: Settings, folder: Path, stage: Stage
                 log.warning(f"Learning rate {rate:g} is out of the search. {error}")
                 continue
             held_out = divided.split("val")
-            scores = evaluate(held_out, detections_of(run, held_out, settings))
+            detections = detections_of(run, held_out, device=settings.device, precision=settings.precision)
+            scores = evaluate(held_out, detections)
             trials.append({"learning_rate": rate, "map": scores.map, "strict_map": scores.strict_map})
         if not trials:
             raise TrainingError("Training failed at every rate of the search. Lower learning_rate.")

@@ -4,14 +4,17 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import yaml
 
+from sparsebox.data import Detections
 from sparsebox.errors import InputError, listing, unknown
 from sparsebox.files import read_yaml
-from sparsebox.inference.model_file import read_about
+from sparsebox.inference.model_file import About, read_about
+from sparsebox.inference.predictor import Predictor
 from sparsebox.models import Architecture
 from sparsebox.ops.hardware import choose_device
 from sparsebox.run_files import RECORD, SETTINGS, run_folder
@@ -54,7 +57,7 @@ class Settings(Architecture):
     auto_repeat: bool = True
     auto_propensity: bool = True
     auto_boxes: bool = True
-    teacher: str | None = None
+    teacher: Any = None  # a path, or a list of runs for their ensemble
     calibration: str | None = None
     pseudo_precision: float = within(0.5, 0.001, 1)
     pseudo_threshold: float | None = within(None, 0.001, 1)
@@ -116,6 +119,11 @@ class Settings(Architecture):
     def pretrained(self) -> bool:
         """Whether the backbone starts from trained weights."""
         return self.weights != "random" or self.from_run is not None
+
+    @cached_property
+    def earlier_model(self) -> About | None:
+        """The metadata of the model that the run starts from."""
+        return read_about(Path(self.from_run)) if self.from_run else None
 
     def plain(self) -> "Settings":
         """Return the settings of a preparatory run: the same rules, with no teacher and no search."""
@@ -212,7 +220,10 @@ def normalised(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     if "from" in values:
         values["from_run"] = values.pop("from")
     for name in values.keys() & {"teacher", "calibration", "from_run"}:
-        values[name] = None if str(values[name]).lower() in NOTHING else str((folder / str(values[name])).resolve())
+        if name == "teacher" and isinstance(values[name], list | tuple) and values[name]:
+            values[name] = [_path(name, run, folder) for run in values[name]]
+        else:
+            values[name] = None if str(values[name]).lower() in NOTHING else _path(name, values[name], folder)
     if "classes" in values:
         names = values["classes"]
         listed = isinstance(names, list | tuple | set)
@@ -222,3 +233,10 @@ def normalised(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     if values.get("weights", "random") not in ("imagenet", "random"):
         values["weights"] = str((folder / str(values["weights"])).resolve())
     return values
+
+
+def _path(name: str, value: Any, folder: Path) -> str:
+    if isinstance(value, Predictor | Detections | list | tuple):
+        remedy = " Give runs' folders, or a file of detections that `predict` wrote." if name == "teacher" else ""
+        raise InputError(f"{name} must be a path, which a run can record and resume from, not {value!r:.60}.{remedy}")
+    return str((folder / str(value)).resolve())

@@ -6,11 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sparsebox.data import Dataset, Detections
+from sparsebox.data import Dataset
 from sparsebox.distributed import group
-from sparsebox.inference.detect import detect
-from sparsebox.inference.model import load_model
-from sparsebox.inference.predictor import MIN_SCORE
 from sparsebox.tools.split import split
 from sparsebox.training.settings import Settings
 from sparsebox.training.storage import Run
@@ -36,8 +33,3 @@ def _shares(dataset: Dataset, settings: Settings, stage: Path | None) -> Mapping
         if run.fits(trained) and (fresh := unseen(dataset, trained)).any():
             return {"train": np.flatnonzero(listed), "val": np.flatnonzero(fresh)}
     return split(dataset, val=settings.holdout, seed=settings.seed).splits
-
-
-def detections_of(run: Path, dataset: Dataset, settings: Settings, min_score: float = MIN_SCORE) -> Detections:
-    """Return what a finished run finds in a dataset."""
-    return detect(load_model(run, settings.device, settings.precision), dataset, min_score)

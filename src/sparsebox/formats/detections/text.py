@@ -136,7 +136,7 @@ def _refuse_without_score(values: np.ndarray, rows: Rows) -> None:
     raise InputError(
         f"{file}, {line}: column {column + 2} of {rows.text(row)} is {values[row, column]:g}, which looks like a track "
         "id and not like a score from 0 to 1. Write the detections again with their scores (in Ultralytics, "
-        "save_conf=True). If it is the score, name the layout with --format."
+        "save_conf=True). If it is the score, name the layout with --format (in `ensemble`, --input-format)."
     )
 
 
@@ -163,7 +163,8 @@ def _yolo_layout(values: np.ndarray, path: Path) -> str:
     if len(fitting) != 1:
         raise InputError(
             f"{path}: the numbers are fractions, and do not show where the score stands. Give --format yolo for "
-            "`class cx cy w h score`, or --format yolo-score-first for `class score cx cy w h`."
+            "`class cx cy w h score`, or --format yolo-score-first for `class score cx cy w h`. In `ensemble`, "
+            "that option is --input-format."
         )
     return fitting[0]
 

@@ -12,23 +12,21 @@ import torch
 
 from sparsebox.console import log
 from sparsebox.data import Boxes, Coverage, Dataset, Detections, State
-from sparsebox.data.detections import ScoredBoxes
 from sparsebox.distributed import group
 from sparsebox.errors import counted, listing
 from sparsebox.evaluation.found import matched
-from sparsebox.evaluation.unlabelled import MIN_HITS, Judged, Verdict, judge
+from sparsebox.pseudo_labels.labels import Filter, PseudoLabels, Verdict
+from sparsebox.pseudo_labels.ranking import MIN_HITS, Ranking
 from sparsebox.sampling import Propensity, Rule
 from sparsebox.training.batches.dataset import DetectionDataset
 from sparsebox.training.batches.loader import DetectionLoader
-from sparsebox.training.methods import sparse_classes
 from sparsebox.training.settings import Settings
 
 REVIEWS = (0.4, 0.7)  # shares of the run; an earlier model is too poor a teacher
 REVIEW_SCORE = 0.05
 FIRST_GUESS, LOWEST_SHARE = 0.5, 0.1
 UNBOXED_WEIGHT = 0.5  # of an image that has no box, though it may have objects
-PRECISION, RECALL = 0.85, 0.8  # a new box scores above the point where the labelled objects reach either
-SURPLUS = 1.25  # new boxes may outnumber those that the labelled share predicts by this factor
+PRECISION = 0.85  # that the labelled objects must reach at a pseudo label's score
 FREQUENCY = 0.2  # a source without boxes of a class gets new ones if they are this frequent, relative to the labelled
 
 
@@ -43,6 +41,7 @@ class SelfTraining:
         self.gaps = self.dataset.gaps() & ("federated" not in rules)
         self.sparse = sparse_classes(self.dataset) & self.gaps
         self._teach(np.where(self.gaps, first_shares(self.dataset), 1.0), Boxes.empty())
+        self._explain()
 
     def reviews(self, steps: int) -> set[int]:
         """Return the steps after which to review."""
@@ -51,21 +50,21 @@ class SelfTraining:
 
     def review(self, detections: Detections) -> dict[str, Any]:
         """Learn from the model's detections in the training images, and return the figures to log."""
-        self._teach(*group.first(lambda: self._lessons(detections)))
+        self._teach(*group.first(lambda: self._estimate(detections)))
         boxed = np.unique(self.dataset.boxes.label)
         shares = {self.dataset.classes.names[k]: float(self.shares[k]) for k in boxed[self.gaps[boxed]]}
-        words = listing(f"{name} {share:.0%}" for name, share in shares.items())
-        log.info(
-            f"Review of the training images: {counted(len(self.boxes), 'unlabelled object')} added."
-            + bool(words) * f" Estimated share that is labelled: {words}."
-        )
+        message = f"Review of the training images: {counted(len(self.boxes), 'unlabelled object')} added."
+        if shares:
+            words = listing(f"{name} {share:.0%}" for name, share in shares.items())
+            message += f" Estimated share that is labelled: {words}."
+        log.info(message)
         return {"new_boxes": len(self.boxes), "labelled": shares}
 
-    def _lessons(self, detections: Detections) -> tuple[np.ndarray, Boxes]:
-        judged = judge(matched(self.dataset, detections), REVIEW_SCORE)
-        shares = judged.labelled_shares().clip(min=LOWEST_SHARE)
-        sure = sure_objects(judged, self.dataset) if self.settings.auto_boxes else ScoredBoxes.empty()
-        return np.where(self.gaps & (shares > 0), shares, self.shares), Boxes(sure.image, sure.label, sure.xyxy)
+    def _estimate(self, detections: Detections) -> tuple[np.ndarray, Boxes]:
+        ranking = Ranking(matched(self.dataset, detections), REVIEW_SCORE, Filter())
+        shares = ranking.labelled_shares().clip(min=LOWEST_SHARE)
+        boxes = _pseudo_labels(ranking, self.dataset).as_boxes() if self.settings.auto_boxes else Boxes.empty()
+        return np.where(self.gaps & (shares > 0), shares, self.shares), boxes
 
     def state_dict(self) -> dict[str, Any]:
         """Return what a resumed run needs."""
@@ -75,6 +74,21 @@ class SelfTraining:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Take up a saved state."""
         self._teach(state["shares"].numpy(), Boxes(*(state[name].numpy() for name in ("image", "label", "xyxy"))))
+
+    def _explain(self) -> None:
+        names = np.array(self.dataset.classes.names, object)
+        boxed = np.isin(np.arange(len(names)), self.dataset.boxes.label)
+        log.info("The labels have gaps:")
+        if unchecked := listing(names[self.dataset.gaps() & boxed & ~self.sparse], 5):
+            log.info(f"  Some images were never checked for {unchecked}.")
+        if self.sparse.any():
+            log.info(f"  Only some {listing(names[self.sparse], 5)} are boxed, and nothing says where they are absent.")
+            if self.settings.auto_repeat:
+                log.info("  The images that have their boxes are shown more often.")
+        if self.rule is not None:
+            log.info("  An unboxed region counts less as background, the more it looks like one of them.")
+        if self.settings.auto_boxes:
+            log.info("  Twice on the way, the model's surest finds of unlabelled objects join the labels.")
 
     def _teach(self, shares: np.ndarray, boxes: Boxes) -> None:
         self.shares, self.boxes = shares, boxes
@@ -94,6 +108,14 @@ class SelfTraining:
         return weights
 
 
+def sparse_classes(dataset: Dataset) -> np.ndarray:
+    """Return `(K,)` booleans: the classes that a source boxes only here and there, and does not say where."""
+    sparse, explained = np.zeros(len(dataset.classes), bool), np.isin(dataset.coverage, dataset.ignorable_gaps())
+    for source in np.flatnonzero(~explained.all(1)):
+        sparse |= dataset.select(dataset.images.source == source).gaps() & ~explained[source]
+    return sparse
+
+
 def first_shares(dataset: Dataset) -> np.ndarray:
     """Guess the share of each class's objects that is labelled, as if all sources showed the same scenes."""
     unannotated, gaps = np.zeros(len(dataset.classes)), np.zeros(len(dataset.classes), bool)
@@ -104,29 +126,23 @@ def first_shares(dataset: Dataset) -> np.ndarray:
     return ((1 - unannotated / len(dataset)) * np.where(gaps, FIRST_GUESS, 1)).clip(min=LOWEST_SHARE)
 
 
-def sure_objects(judged: Judged, dataset: Dataset) -> ScoredBoxes:
-    """Return the open detections that are sure enough to learn from as if they were labelled."""
-    chosen = np.zeros(len(judged.found), bool)
-    for label, share in enumerate(judged.labelled_shares().tolist()):
-        rows, (hits, wrong, unjudged) = judged.of(label)
-        precise = (hits >= MIN_HITS) & (hits >= PRECISION * (hits + wrong)) & (hits <= RECALL * judged.boxes[label])
-        good = np.flatnonzero(precise & (unjudged * share <= SURPLUS * hits * (1 - share)))
-        if len(good):
-            chosen[rows][: good[-1] + 1] = True
-    sure, hits = (judged.found[chosen & (judged.verdict == verdict)] for verdict in (Verdict.OPEN, Verdict.HIT))
+def _pseudo_labels(ranking: Ranking, dataset: Dataset) -> PseudoLabels:
+    """Return the unlabelled objects that are sure enough to learn from as if they were labelled."""
+    thresholds = ranking.thresholds(PRECISION)
+    sure, hits = ranking.labels.select(thresholds), ranking.labels.select(thresholds, Verdict.HIT)
     return sure[_occurs(dataset, sure, hits)[dataset.images.source[sure.image], sure.label]]
 
 
-def _occurs(dataset: Dataset, sure: ScoredBoxes, hits: ScoredBoxes) -> np.ndarray:
+def _occurs(dataset: Dataset, sure: PseudoLabels, hits: PseudoLabels) -> np.ndarray:
     """Return `(sources, K)` booleans: where a class is boxed, or is found nearly as often as where it is boxed.
 
     The model's precision is measured in the sources that box a class, and says nothing of other scenes. A few sure
     detections there are more likely mistakes, which would multiply if it learnt from them.
     """
 
-    def by_source(boxes: Boxes | ScoredBoxes) -> np.ndarray:
-        cells = dataset.cells(dataset.images.source[boxes.image], boxes.label)
-        return np.bincount(cells, minlength=dataset.coverage.size).reshape(dataset.coverage.shape)
+    def by_source(boxes: Boxes | PseudoLabels) -> np.ndarray:
+        pairs = dataset.cells(dataset.images.source[boxes.image], boxes.label)
+        return np.bincount(pairs, minlength=dataset.coverage.size).reshape(dataset.coverage.shape)
 
     images = np.bincount(dataset.images.source, minlength=len(dataset.sources))[:, None]
     boxed = by_source(dataset.boxes) > 0

@@ -1,12 +1,11 @@
-"""Each class's score threshold, fitted on held-out images whose labels have gaps too."""
+"""Fitting each class's confidence threshold, on images whose labels have gaps too."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from sparsebox.evaluation import Scores
-from sparsebox.evaluation.scores import Curve
 from sparsebox.inference.predictor import DEFAULT_THRESHOLD
 
 MIN_BOXES = 10  # with fewer held-out boxes, a class takes the median threshold of the others
@@ -19,15 +18,27 @@ class Threshold(NamedTuple):
     basis: str
 
 
-def fit_thresholds(scores: Scores, precision: float) -> dict[str, Threshold]:
-    """Return each class's lowest threshold that reaches a precision."""
-    fitted, estimated = {}, {*scores.never_absent, *scores.unjudged(-np.inf)}
-    for name, curve in _curves(scores, estimated):
-        reached = curve.score[curve.precision >= precision]
-        basis = "estimated precision" if name in estimated else "verified precision"
-        fitted[name] = Threshold(float(reached[-1]) if len(reached) else None, basis)
+def fit_threshold(score: np.ndarray, precisions: np.ndarray, wanted: float) -> float:
+    """Return the lowest of the falling scores at which the precision is as `wanted`, or else infinity."""
+    last_of_equals = np.diff(score, append=-np.inf) != 0  # A threshold cannot part equal scores.
+    return float(score[last_of_equals & (precisions >= wanted)].min(initial=np.inf))
+
+
+def held_out_thresholds(scores: Scores, precision: float) -> dict[str, Threshold]:
+    """Return each class's lowest threshold that reaches a precision in images that the teacher has not seen."""
+    matches, fitted = scores.matches, {}
+    names, estimated = matches.truth.classes.names, {*scores.never_absent, *scores.unjudged(-np.inf)}
+    for label in np.flatnonzero(matches.counts[:, 0] >= MIN_BOXES).tolist():
+        span = slice(matches.starts[label], matches.starts[label + 1])
+        hit, miss = matches.hit[span] & 1, matches.miss[span] & 1
+        precisions, basis = hit.cumsum() / np.maximum((hit + miss).cumsum(), 1), "verified precision"
+        if names[label] in estimated:
+            precisions = estimated_precision(hit, precisions, int(matches.counts[label, 0]))
+            basis = "estimated precision"
+        score = fit_threshold(matches.score[span], precisions, precision)
+        fitted[names[label]] = Threshold(None if score == np.inf else score, basis)
     fallback = Threshold(_median(threshold.score for threshold in fitted.values()), "too few held-out boxes")
-    return {name: fitted.get(name, fallback) for name in scores.matches.truth.classes.names}
+    return {name: fitted.get(name, fallback) for name in names}
 
 
 def best_thresholds(scores: Scores, earlier: Mapping[str, float] | None = None) -> dict[str, float]:
@@ -38,22 +49,8 @@ def best_thresholds(scores: Scores, earlier: Mapping[str, float] | None = None) 
 
 
 def _median(thresholds: Iterable[float | None]) -> float:
-    own = [score for score in thresholds if score is not None]
-    return float(np.median(own)) if own else DEFAULT_THRESHOLD
-
-
-def _curves(scores: Scores, estimated: Collection[str]) -> Iterator[tuple[str, Curve]]:
-    """Yield the classes that have enough boxes, with a point for every distinct score."""
-    matches = scores.matches
-    for label in np.flatnonzero(matches.counts[:, 0] >= MIN_BOXES).tolist():
-        name, boxes = matches.truth.classes.names[label], int(matches.counts[label, 0])
-        span = slice(matches.starts[label], matches.starts[label + 1])
-        score, hit, miss = matches.score[span], matches.hit[span] & 1, matches.miss[span] & 1
-        precision = hit.cumsum() / np.maximum((hit + miss).cumsum(), 1)
-        if name in estimated:
-            precision = estimated_precision(hit, precision, boxes)
-        ends = np.diff(score, append=-np.inf) != 0  # A threshold cannot part equal scores.
-        yield name, Curve(score[ends], precision[ends], hit.cumsum()[ends] / boxes)
+    scores = [score for score in thresholds if score is not None]
+    return float(np.median(scores)) if scores else DEFAULT_THRESHOLD
 
 
 def estimated_precision(hit: np.ndarray, verified: np.ndarray, boxes: int) -> np.ndarray:
