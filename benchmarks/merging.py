@@ -69,8 +69,7 @@ def measure(run, tests):
         own = aligned(truth, file)
         confident, foreign = confident + sure.sum(), foreign + sure.sum() - (own.score > CONFIDENT).sum()
         scores = sparsebox.evaluate(truth, file, protocol="coco", split="all")
-        hit, above = scores.matches.hit & 1, scores.matches.score > CONFIDENT
-        precision, recall = hit[above].mean(), hit[above].sum() / scores.matches.counts[:, 0].sum()
+        _, precision, recall, _ = np.mean(list(scores.at(CONFIDENT).values()), 0)
         figures = 100 * np.array([scores.map, scores.ap50, precision, recall])
         print("  {}: AP {:.1f}, AP50 {:.1f}, precision {:.1f}, recall {:.1f}".format(name, *figures))
     print(f"  foreign: {foreign:,} of {confident:,} detections above {CONFIDENT}", flush=True)
