@@ -22,7 +22,8 @@ def checked(function: Callable[..., Any]) -> Callable[..., Any]:
         for name, value in signature.bind(*arguments, **options).arguments.items():
             parameter = signature.parameters[name]
             if parameter.kind != parameter.VAR_KEYWORD:
-                for item in value if parameter.kind == parameter.VAR_POSITIONAL else [value]:
+                items = value if parameter.kind == parameter.VAR_POSITIONAL else [value]
+                for item in items:
                     _check(function.__name__, name, item, parameter.annotation)
         with readable_names():
             return function(*arguments, **options)

@@ -44,7 +44,14 @@ def parts(
     print_table(
         ["subject: part", "included", "co-occur", "boxes", "images", "proposed"],
         (
-            [f"{p.subject}: {p.part}", f"{p.included:.1%}", f"{p.co_occur:.1%}", p.boxes, p.images, p.proposed * "yes"]
+            [
+                f"{p.subject}: {p.part}",
+                f"{p.included:.1%}",
+                f"{p.co_occur:.1%}",
+                p.boxes,
+                p.images,
+                "yes" if p.proposed else "",
+            ]
             for p in shown
         ),
     )

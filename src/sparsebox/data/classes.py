@@ -69,8 +69,15 @@ class Classes:
             names = [names] if self.find(names) >= 0 else [name.strip() for name in names.split(",")]
         chosen = np.zeros(len(self), bool)
         for name in filter(None, names):
-            chosen[slice(None) if name == "all" and name not in self.positions else self.index(name)] = True
+            if name == "all" and name not in self.positions:
+                chosen[:] = True
+            else:
+                chosen[self.index(name)] = True
         return chosen
+
+    def names_of(self, chosen: np.ndarray) -> list[str]:
+        """Return the names of the classes that `(K,)` booleans mark."""
+        return [self.names[label] for label in np.flatnonzero(chosen)]
 
     def select(self, kept: np.ndarray) -> "Classes":
         """Return the classes that `(K,)` booleans mark. Each one's parents are its nearest ancestors that remain."""

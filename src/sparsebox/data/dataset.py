@@ -97,6 +97,10 @@ class Dataset(Displayed):
         """Return one image's boxes."""
         return _rows_of(self.boxes, image, image + 1)
 
+    def box_counts(self) -> np.ndarray:
+        """Return `(K,)`: the number of boxes of each class."""
+        return np.bincount(self.boxes.label, minlength=len(self.classes))
+
     @cached_property
     def coverage(self) -> np.ndarray:
         """`(sources, K)` values of `Coverage`."""
@@ -181,10 +185,6 @@ class Dataset(Displayed):
         has_negative = np.zeros(len(self), bool)
         has_negative[self.labels.image[self.labels.state == State.ABSENT]] = True
         return not has_negative[images].any()
-
-    def ignorable_gaps(self) -> list[Coverage]:
-        """Return the kinds of coverage that say where a class was not looked for."""
-        return [Coverage.UNANNOTATED] if self.lacks_negative_labels() else [Coverage.UNANNOTATED, Coverage.IMAGE_LABELS]
 
     def select(self, images: np.ndarray) -> "Dataset":
         """Return the images that a mask or distinct indices choose, with all that is known of them."""

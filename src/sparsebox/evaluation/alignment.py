@@ -16,7 +16,7 @@ from sparsebox.evaluation.protocols import Protocol
 from sparsebox.files import PathLike
 from sparsebox.formats.detection_files import may_count_from_one
 from sparsebox.formats.reading.class_files import read_classes
-from sparsebox.formats.sizes import in_fractions, with_sizes
+from sparsebox.formats.sizes import in_fractions, scaled, with_sizes
 
 
 def image_rows(truth: Dataset, detections: Detections, protocol: Protocol, source: str) -> np.ndarray:
@@ -118,5 +118,5 @@ def same_unit(
         except InputError as error:
             raise InputError(f"Scoring these boxes under `{protocol.name}` needs the images' sizes. {error}") from None
     if detections.normalised:
-        found = replace(found, xyxy=found.xyxy * truth.images.size[:, [1, 0, 1, 0]][found.image])
+        found = scaled(found, truth.images.size)
     return truth, found, protocol

@@ -130,7 +130,7 @@ def _scores(dataset: Dataset, sources: list[Path], classes: Names, protocol: str
     scores = [evaluate(dataset, _detections(source, dataset), protocol=protocol) for source in sources]
     panels: dict[str, list[str] | None] = {"All classes": None}
     if classes:
-        names = [dataset.classes.names[label] for label in np.flatnonzero(dataset.classes.mask(classes))]
+        names = dataset.classes.names_of(dataset.classes.mask(classes))
         panels[", ".join(names) if len(names) <= 4 else f"{len(names)} classes"] = names
     sweeps = {
         title: {name: model.sweep(chosen) for name, model in zip(_captions(sources), scores, strict=True)}

@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from sparsebox.console import progress
 from sparsebox.data.dataset import Dataset
+from sparsebox.data.detections import ScoredBoxes
 from sparsebox.data.images import read_size
 from sparsebox.data.problems import Problems, enforce
 from sparsebox.data.tables import Boxes
 from sparsebox.errors import InputError
+
+AnyBoxes = TypeVar("AnyBoxes", Boxes, ScoredBoxes)
 
 # The dataset formats whose boxes are fractions of the image, and stay so until its size is known.
 FRACTION_FORMATS = {"yolo", "openimages"}
@@ -57,6 +61,13 @@ def read_sizes(paths: Sequence[Path], problems: Problems) -> np.ndarray:
     return size
 
 
-def scaled(boxes: Boxes, factors: np.ndarray) -> Boxes:
+def declared_sizes(size: np.ndarray) -> np.ndarray:
+    """Return an annotation file's `(N, 2)` sizes as whole pixels. An image that lacks either side has zeros."""
+    size = np.nan_to_num(size, posinf=0).round().clip(0, 2**31 - 1)
+    size[~size.all(1)] = 0
+    return size
+
+
+def scaled(boxes: AnyBoxes, factors: np.ndarray) -> AnyBoxes:
     """Multiply each box by its image's row of `(N, 2)` factors, for height and width."""
     return replace(boxes, xyxy=boxes.xyxy * factors[:, [1, 0, 1, 0]][boxes.image])

@@ -67,7 +67,7 @@ def _groups(scores: Scores | None, classes: str | Sequence[str] | None) -> Group
     if scores is None or classes is None:
         return {"All classes": None}
     known = scores.matches.truth.classes
-    names = [known.names[label] for label in np.flatnonzero(known.mask(classes))]
+    names = known.names_of(known.mask(classes))
     return {"All classes": None, f"Only {listing(names, 4)}": names}
 
 

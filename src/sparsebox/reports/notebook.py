@@ -36,7 +36,7 @@ def as_html(result: object) -> str:
 def _dataset(dataset: Dataset) -> str:
     step = -(-len(dataset) // _SAMPLE)
     states = (dataset.select(np.arange(0, len(dataset), step)) if step > 1 else dataset).state_counts()
-    names, boxes = dataset.classes.names, np.bincount(dataset.boxes.label, minlength=len(dataset.classes))
+    names, boxes = dataset.classes.names, dataset.box_counts()
     rows = [
         [names[k], int(boxes[k]), {state.name.lower(): int(states[k, state]) for state in reversed(State)}]
         for k in _most(boxes)

@@ -66,7 +66,7 @@ def check_images(dataset: Dataset, decode: bool, problems: Problems) -> tuple[np
 
 def unboxed_advice(classes: Classes, learned: np.ndarray) -> str:
     """Say what to do about the classes that `(K,)` booleans do not mark as learned; nothing if there are none."""
-    names = listing((classes.names[label] for label in np.flatnonzero(~learned)), 5)
+    names = listing(classes.names_of(~learned), 5)
     return names and (
         f"There is no box of {names} to learn from. Keep them from an earlier model with `train --from RUN`, "
         "`merge` with data that boxes them, or leave them out with `train --classes`."
@@ -100,7 +100,9 @@ def check_box_sides(dataset: Dataset, measured: np.ndarray, problems: Problems) 
     """Note the boxes that are too thin to learn from. `measured` has the sizes that the annotations do not give."""
     boxes, relative = dataset.boxes, in_fractions(dataset)
     scale, thin = np.where(relative[:, None], measured[:, ::-1], 1), np.zeros(len(boxes), bool)
-    for block in whole_images(boxes.image) if scale.any() else ():
+    if not scale.any():  # no size is known
+        return
+    for block in whole_images(boxes.image):
         sides = (boxes.xyxy[block, 2:] - boxes.xyxy[block, :2]) * scale[boxes.image[block]]
         thin[block] = (sides > 0).all(1) & (sides < THINNEST - 1e-3).any(1)
 

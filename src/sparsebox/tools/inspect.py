@@ -39,7 +39,7 @@ def inspect(data: Data, *, split: str | None = None, decode: bool = False, **rea
     given = "DATA" if isinstance(data, Dataset) else os.fspath(data)
     noted = Problems()
     measured, depth = check_images(dataset, decode, noted)
-    per_class = np.bincount(boxes.label, minlength=len(names))
+    per_class = dataset.box_counts()
     check_annotations(dataset, per_class, given, noted)
     check_box_sides(dataset, measured, noted)
     problems = sorted([*dataset.problems, *noted.all()], key=lambda problem: problem.severity)

@@ -99,8 +99,9 @@ def _stacked(parts: dict[str, Dataset]) -> Dataset:
         sources += [replace(s, name=name if len(part.sources) == 1 else f"{name}/{s.name}") for s in part.sources]
         for field, pieces in tables.items():
             pieces.append(replace(getattr(part, field), image=getattr(part, field).image + start))
-        for split, rows in _splits(name, part).items() if any(other.splits for other in parts.values()) else ():
-            splits.setdefault(split, []).append(rows + start)
+        if any(other.splits for other in parts.values()):
+            for split, rows in _splits(name, part).items():
+                splits.setdefault(split, []).append(rows + start)
         start += len(part)
     return Dataset(
         classes=part.classes,
@@ -140,7 +141,7 @@ def _with_distinct_images(dataset: Dataset, owners: pa.Array) -> Dataset:
 
 def _description(part: Dataset) -> dict[str, Any]:
     """Return what a source brings: for each class that it annotates, the boxes and how thorough they are."""
-    boxes, states = np.bincount(part.boxes.label, minlength=len(part.classes)), part.state_counts()
+    boxes, states = part.box_counts(), part.state_counts()
     kinds = {"partial": states[:, State.PARTIAL] > 0, "incomplete": states[:, State.UNKNOWN] > 0}
     kinds["absent"] = states[:, State.ABSENT] == len(part)
     gaps = np.select(list(kinds.values()), list(kinds), "complete")

@@ -102,7 +102,7 @@ def _names(dataset: Dataset, chosen: np.ndarray) -> list[str]:
 
 
 def _warn_without_label_file(dataset: Dataset) -> None:
-    if Coverage.IMAGE_LABELS in dataset.coverages().difference(dataset.ignorable_gaps()):
+    if dataset.lacks_negative_labels():
         log.warning(
             "No image-level label says that a class is absent. Give the label file with --labels, if it exists."
         )

@@ -38,7 +38,9 @@ def read_classes(path: Path) -> Classes:
     elif path.name.lower() == "labelmap.txt":
         lines = [line for line in read_lines(path) if not line.startswith("# label:color_rgb")]
         rows = [row[1] for row in map(_CVAT_ROW.fullmatch, lines) if row] or lines
-        names = dict(enumerate(rows[rows[:1] == ["background"] and REAL_BACKGROUND not in lines :]))
+        if rows[:1] == ["background"] and REAL_BACKGROUND not in lines:
+            del rows[0]
+        names = dict(enumerate(rows))
     else:
         names = dict(enumerate(read_lines(path)))
     return Classes(unique_names(list(names.values()), names), tuple(names))
@@ -150,7 +152,7 @@ def with_hierarchy(dataset: Dataset, path: Path) -> Dataset:
     """Set the classes' parents from a file that knows them by id or by name. Ancestors that are lacking are added."""
     parents, old = read_hierarchy(path), dataset.classes
     keys = [id if id in parents else name for id, name in zip(old.ids, old.names, strict=True)]
-    boxed = np.bincount(dataset.boxes.label, minlength=len(old)) > 0
+    boxed = dataset.box_counts() > 0
     if strangers := [key for key, used in zip(keys, boxed, strict=True) if used and key not in parents]:
         raise InputError(
             f"{path} lacks the classes {listing(strangers)}. Give the hierarchy that belongs to this data."

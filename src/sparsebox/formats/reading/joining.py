@@ -130,8 +130,9 @@ def _sources(parts: list[Dataset], origin: Origin) -> tuple[tuple[Source, ...], 
     for name, group in zip(names, groups.values(), strict=True):
         coverage = group[0].sources[0].coverage.copy()
         never = coverage == Coverage.EXHAUSTIVE
-        for part in group if never.any() else ():
-            never[part.boxes.label] = False
+        if never.any():  # Open Images has no such class, and millions of boxes
+            for part in group:
+                never[part.boxes.label] = False
         # Declaring a class without boxing it is how people lay out "add a class", so it is not absent everywhere.
         coverage[never] = Coverage.UNANNOTATED
         sources.append(Source(name, group[0].sources[0].format, root, coverage))

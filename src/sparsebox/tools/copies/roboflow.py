@@ -37,7 +37,9 @@ def namesakes(files: Sequence[str]) -> list[list[int]]:
     names = [os.path.basename(file) for file in files]  # noqa: PTH119
     stems = list(map(_stem, names))
     groups: dict[str, list[int]] = {_letters(stem): [] for stem in stems if stem}
-    for row, (name, stem) in enumerate(zip(names, stems, strict=True)) if groups else ():
+    if not groups:
+        return []
+    for row, (name, stem) in enumerate(zip(names, stems, strict=True)):
         if (key := _letters(stem or name)) in groups:
             groups[key].append(row)
     return [rows for rows in groups.values() if len(rows) > 1]

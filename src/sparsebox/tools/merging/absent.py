@@ -28,7 +28,7 @@ def with_absent(parts: dict[str, Dataset], inputs: Sequence[Input]) -> dict[str,
                 chosen |= classes.ancestors[:, chosen].any(1)
                 if not entry.scoped:
                     chosen &= lacking
-                elif names := listing(np.array(classes.names, object)[chosen & present]):
+                elif names := listing(classes.names_of(chosen & present)):
                     raise InputError(f"--absent: the labels of {item.name} show {names}. Leave that class out.")
             result[item.name] = _absent(part, chosen)
     return result

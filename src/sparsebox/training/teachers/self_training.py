@@ -110,7 +110,9 @@ class SelfTraining:
 
 def sparse_classes(dataset: Dataset) -> np.ndarray:
     """Return `(K,)` booleans: the classes that a source boxes only here and there, and does not say where."""
-    sparse, explained = np.zeros(len(dataset.classes), bool), np.isin(dataset.coverage, dataset.ignorable_gaps())
+    sparse, explained = np.zeros(len(dataset.classes), bool), dataset.coverage == Coverage.UNANNOTATED
+    if not dataset.lacks_negative_labels():
+        explained |= dataset.coverage == Coverage.IMAGE_LABELS
     for source in np.flatnonzero(~explained.all(1)):
         sparse |= dataset.select(dataset.images.source == source).gaps() & ~explained[source]
     return sparse

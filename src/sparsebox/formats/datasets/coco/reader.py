@@ -26,6 +26,7 @@ from sparsebox.formats.reading.joining import source, whole
 from sparsebox.formats.reading.origin import Origin
 from sparsebox.formats.reading.rotation import upright
 from sparsebox.formats.reading.rows import numbers
+from sparsebox.formats.sizes import declared_sizes
 
 if TYPE_CHECKING:
     from sparsebox.formats.datasets.coco.schema import Annotation, Category, File, Image
@@ -113,9 +114,7 @@ def _part(content: "File", file: Path, split: str | None, origin: Origin) -> Dat
         tuple(class_ids),
         frequency=frequency if {*frequency} <= {"r", "c", "f"} else (),
     )
-    size = np.array([[image.height or 0 for image in images], [image.width or 0 for image in images]]).T
-    size = np.nan_to_num(size, posinf=0).round().clip(0, 2**31 - 1)
-    size[~size.all(1)] = 0
+    size = declared_sizes(np.array([[image.height or 0 for image in images], [image.width or 0 for image in images]]).T)
     boxes = _boxes(content.annotations or [], image_ids, class_ids, size, file, problems)
     lvis = any(image.neg_category_ids is not None or image.not_exhaustive_category_ids is not None for image in images)
     root, paths = origin.place([_file_name(image) for image in images], file)

@@ -39,8 +39,9 @@ def write(dataset: Dataset, folder: Path, copy: bool, lvis: bool = False) -> Wri
         }
         for row, (image, label) in enumerate(zip(boxes.image.tolist(), boxes.label.tolist(), strict=True))
     ]
-    for annotation, crowd in zip(annotations, boxes.crowd.tolist(), strict=True) if not lvis else ():
-        annotation |= {"iscrowd": int(crowd), "segmentation": []}  # CVAT's importer insists on both
+    if not lvis:
+        for annotation, crowd in zip(annotations, boxes.crowd.tolist(), strict=True):
+            annotation |= {"iscrowd": int(crowd), "segmentation": []}  # CVAT's importer insists on both
     for flag in ("ignore", "difficult", "proposed"):
         for row in np.flatnonzero(getattr(boxes, flag)):
             annotations[row][flag] = 1

@@ -122,7 +122,8 @@ def _read_boxes(file: Path, problems: Problems) -> tuple[Boxes, pa.Array, list[s
     table = _read_table(file, (*_CORNERS, "isgroupof"), problems)
     xyxy, crowd, start = np.empty((len(table.image), 4)), np.zeros(len(table.image), bool), 0
     for batch in table.numbers.to_batches():
-        rows = slice(start, start := start + len(batch))
+        rows = slice(start, start + len(batch))
+        start = rows.stop
         for axis, name in enumerate(_CORNERS):
             xyxy[rows, axis] = batch[name].to_numpy(zero_copy_only=False)
         if "isgroupof" in batch.schema.names:
@@ -221,7 +222,8 @@ def _classes(boxed: set[str], labelled: set[str], origin: Origin) -> tuple[Class
     boxed = {id_of.get(key, key) for key in boxed}
     trees = [file for file in origin.files(".json") if '"LabelName"' in head(file)]
     origin.hierarchy = origin.hierarchy or _covering(trees, boxed, read_hierarchy)
-    for unused in trees[: not origin.hierarchy] + lists[: not names]:
+    unused_trees, unused_lists = [] if origin.hierarchy else trees, [] if names else lists
+    for unused in unused_trees[:1] + unused_lists[:1]:
         message = "This file lacks some of the boxed classes, so it was not used."
         origin.problems.add("warning", "other-file", unused, "", message)
     if names and (unnamed := sorted(boxed - name_of.keys())):

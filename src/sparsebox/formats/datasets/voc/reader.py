@@ -23,6 +23,7 @@ from sparsebox.formats.reading.origin import Origin
 from sparsebox.formats.reading.rotation import upright
 from sparsebox.formats.reading.rows import numbers, read_lines
 from sparsebox.formats.reading.split_names import NO_SPLITS, split_in
+from sparsebox.formats.sizes import declared_sizes
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _TURNED = ("cx", "cy", "w", "h", "angle")  # roLabelImg's <robndbox>, with the angle in radians
@@ -170,8 +171,7 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
     difficult = np.array([meanings[flag] for flag in flags], int)
     problems.rows("error", "bad-flag", difficult < 0, where, lambda row: f"<difficult> is {flags[row]!r}. Use 0 or 1.")
 
-    size = np.nan_to_num(numbers(records.sizes), posinf=0).reshape(-1, 2).round().clip(0, 2**31 - 1)
-    size[~size.all(1)] = 0
+    size = declared_sizes(numbers(records.sizes).reshape(-1, 2))
     named = np.flatnonzero(label >= 0)
     boxes = Boxes(np.array(image), label, upright(*records.geometry(), where, problems), difficult=difficult > 0)[named]
     boxes = check_boxes(boxes, size, lambda row: where(named[row]), problems)
@@ -215,7 +215,9 @@ def _image_paths(
         for stem, name in zip(stems, filenames, strict=True)
     ]
     found: list[str | None] = [None] * len(stems)
-    for folder, rows in folders.items() if origin.finder.has_images else ():
+    if not origin.finder.has_images:
+        return rooted(found, names, origin.images or origin.root)
+    for folder, rows in folders.items():
         for wanted in (names, filenames):
             if rows := [row for row in rows if found[row] is None]:
                 for row, path in zip(rows, origin.locate([wanted[row] for row in rows], folder), strict=True):
