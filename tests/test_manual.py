@@ -18,7 +18,7 @@ from sparsebox.data.relabel import only
 from sparsebox.formats.convert import save
 from sparsebox.training.presets import PRESETS
 from sparsebox.training.settings import Settings
-from tests.test_docs import PAGES, blocks, text
+from tests.test_docs import GRID_PAGE, PAGES, blocks, text
 from tests.toy import TINY
 
 NAMES = ("person", "car", "helmet", "vest", "wheel")
@@ -50,7 +50,7 @@ def workspace(scenes, tmp_path_factory):
         shutil.copy(test.path(image), folder / "photos")
     Image.open(data.path(0)).save(folder / "photo.jpg")
     (folder / "grid.yaml").write_text(
-        blocks("docs/experiments.md", "yaml")[0].replace("[0, 1, 2]", "[0]").replace("[0.3, 0.5]", "[0.5]")
+        blocks(GRID_PAGE, "yaml")[0].replace("[0, 1, 2]", "[0]").replace("[0.3, 0.5]", "[0.5]")
     )
 
     run = sparsebox.train(folder / "my-data", folder / "runs/first", **TINY | {"validations": 1})

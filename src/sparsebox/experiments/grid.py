@@ -36,7 +36,7 @@ class Ensemble(Typed):
 
 @dataclass(frozen=True)
 class Grid(Typed):
-    """docs/experiments.md describes each field."""
+    """docs/how-to/reproduce-the-paper.md describes each field."""
 
     methods: Any = None  # each `Row`, by name
     ensembles: Any = field(default_factory=dict)

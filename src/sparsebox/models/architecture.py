@@ -11,7 +11,7 @@ _FIXED_BY_WEIGHTS = ("detector", "backbone", "channels", "head_width", "context"
 
 @dataclass(frozen=True)
 class Architecture(Typed):
-    """The network's shape and how it predicts. docs/training.md describes each field."""
+    """The network's shape and how it predicts. docs/reference/training.md describes each field."""
 
     backbone: str = "resnet50"
     channels: int = within(256, 8, 2048)

@@ -42,7 +42,7 @@ _OF_TEACHERS = ("teacher", "calibration", "pseudo_precision", "pseudo_threshold"
 
 @dataclass(frozen=True)
 class Settings(Architecture):
-    """All that decides a run, beside its data. docs/training.md describes each field."""
+    """All that decides a run, beside its data. docs/reference/training.md describes each field."""
 
     preset: str = "paper-coco"
     weights: str = "imagenet"
