@@ -186,6 +186,14 @@ def test_a_graph_that_disagrees_with_the_model_is_not_written(exported, source, 
     assert not list(tmp_path.iterdir())
 
 
+def test_a_loaded_model_is_exported_from_a_copy(exported, model, tmp_path, monkeypatch):
+    graph, traced = onnx.load(exported[0]), []
+    build.finish(graph, 0, {})
+    monkeypatch.setattr(build, "build", lambda detector, _: traced.append(detector) or graph)
+    assert export(model, tmp_path / "model.onnx", max_detections=COUNT).is_file()  # so the copy finds what the run does
+    assert traced[0] is not model.detector
+
+
 def test_a_backbone_that_cannot_be_traced_is_named(source, tmp_path, monkeypatch, cli):
     forward = BasicBlock.forward
     monkeypatch.setattr(BasicBlock, "forward", lambda self, x: forward(self, x if x.sum() > 0 else -x))

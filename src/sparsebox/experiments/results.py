@@ -29,7 +29,7 @@ def reported_classes(grid: Grid, cells: Sequence[Cell], truth: Dataset) -> list[
         names = [name for cell in cells if cell.settings for row in cell.settings.parts.values() for name in row]
     boxes = truth.boxes[~(truth.boxes.regions | truth.boxes.difficult)]
     boxed = np.unique(boxes.label)
-    boxed = np.union1d(boxed, np.flatnonzero(truth.classes.ancestors[boxed].any(0)))
+    boxed = np.flatnonzero(truth.classes.implied_by(boxed))
     if not (names := [name for name in dict.fromkeys(names) if truth.classes.index(name) in boxed]):
         raise InputError("None of the classes of `report` has a box to score. Name others, or leave it out.")
     return names

@@ -61,7 +61,7 @@ def apply_line(data: Data, reading: Reading) -> str:
         flag = f"--{name.replace('_', '-')}"
         if not isinstance(value, list):
             words += [flag, value] if isinstance(value, str) else [flag]
-        elif not any("," in own for own in value):  # else only the file of decisions can say it
+        elif not any("," in item for item in value):  # else only the file of decisions can say it
             words += [flag, ",".join(value)]
     return shlex.join(words)
 
