@@ -83,10 +83,9 @@ class Evaluator:
 
     def compute(self, min_score: float | None = None) -> Scores:
         """Score all images so far."""
-        found, boxes, labels = (
-            _joined([image[part] for image in self._images], table)
-            for part, table in enumerate((ScoredBoxes, Boxes, Labels))
-        )
+        found = _joined([image.found for image in self._images], ScoredBoxes)
+        boxes = _joined([image.boxes for image in self._images], Boxes)
+        labels = _joined([image.labels for image in self._images], Labels)
         seen = np.unique(np.concatenate([found.label, boxes.label, labels.label])).tolist()
         names = {label: str(label) for label in seen} if self._names is None else self._names
         if unnamed := [label for label in seen if label not in names]:
