@@ -23,7 +23,8 @@ from sparsebox.ops.compilation import can_compile
 from sparsebox.ops.hardware import choose_device
 from sparsebox.ops.memory import reused_memory
 from sparsebox.training import DetectionDataset, DetectionLoader
-from sparsebox.training.learner import Learner, build_detector, build_optimizer, set_rate
+from sparsebox.training.learner import Learner, build_detector
+from sparsebox.training.optimizers import build_optimizer, set_rate
 from sparsebox.training.settings import resolve
 
 SCORINGS = 8
@@ -70,7 +71,7 @@ def measure(make, data, settings):
     loader = DetectionLoader(
         examples, settings.batch_size, **options, **({"canvases": 4, "box_step": 32} if on_gpu else {})
     )
-    steps = settings.total_steps(len(loader))
+    steps = settings.total_steps(len(examples))
     clock = time.perf_counter if on_gpu else time.process_time  # which other work on the machine does not stretch
     for part in np.array_split(np.arange(steps), SCORINGS):
         loader.seek(int(part[0]), int(part[-1]) + 1)

@@ -51,7 +51,7 @@ class Queries(Detector):
         boxes = take(decode(cells, self.deltas(hidden), sizes), index // len(self.classes))
         return boxes, scores * (area(boxes) > 0), index % len(self.classes)
 
-    def classify(self, features, boxes):
+    def classify(self, features, boxes, head):
         hidden, cells = features
         return take(self.logits(hidden), iou(boxes, cells).argmax(2))
 

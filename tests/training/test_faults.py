@@ -17,7 +17,8 @@ from sparsebox import InputError, TrainingError, convert, sparsify, train
 from sparsebox.formats.convert import save
 from sparsebox.models import FasterRCNN
 from sparsebox.training import DetectionDataset, DetectionLoader
-from sparsebox.training.learner import Learner, build_detector, build_optimizer
+from sparsebox.training.learner import Learner, build_detector
+from sparsebox.training.optimizers import build_optimizer
 from sparsebox.training.settings import resolve
 from sparsebox.training.storage import Run
 from tests.toy import TINY

@@ -11,7 +11,7 @@ from sparsebox.data import Boxes, Coverage
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.found import named
 from sparsebox.sampling import Propensity
-from sparsebox.training import DetectionDataset, DetectionLoader, loop
+from sparsebox.training import DetectionDataset, DetectionLoader
 from sparsebox.training.learner import Learner
 from sparsebox.training.methods import choose_rules
 from sparsebox.training.settings import Settings
@@ -108,7 +108,7 @@ def test_on_complete_labels_auto_is_the_baseline(scenes, run, tmp_path):
 
 
 def test_a_run_resumes_with_what_its_reviews_found(sparse, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(loop, "detect", lambda *_: named(perfect(sparse), sparse))
+    monkeypatch.setattr("sparsebox.training.learner.detect", lambda *_: named(perfect(sparse), sparse))
     settings, step = TINY | {"steps": 10}, Learner.step
     whole = train(sparse, tmp_path / "whole", **settings)
     entries = [json.loads(line) for line in (whole / "log.jsonl").read_text().splitlines()]

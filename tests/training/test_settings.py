@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from sparsebox import InputError
-from sparsebox.training.learner import build_optimizer, set_rate
+from sparsebox.training.optimizers import build_optimizer, set_rate
 from sparsebox.training.presets import PRESETS
 from sparsebox.training.settings import resolve
 
@@ -24,7 +24,7 @@ def test_the_coco_preset_is_the_papers_recipe():
 
 def test_the_open_images_preset_follows_a_cosine_and_scales_with_the_batch():
     settings = resolve(None, {"preset": "paper-oid", "batch_size": 64})
-    assert settings.total_steps(1000) == 12_000
+    assert settings.total_steps(settings.batch_size * 1000) == 12_000
     assert settings.learning_rate_at(3000, 12_000) == pytest.approx(0.08 * (math.cos(math.pi / 4) + 1) / 2)
 
 
@@ -35,7 +35,7 @@ def test_flags_override_the_file_which_overrides_the_preset(tmp_path):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_epochs_replace_the_presets_length(preset):
-    assert resolve(None, {"preset": preset, "epochs": 2}).total_steps(7) == 14
+    assert resolve(None, {"preset": preset, "epochs": 2, "batch_size": 2}).total_steps(13) == 14
     assert resolve(None, {"preset": preset, "epochs": 2, "steps": 5}).total_steps(7) == 5
 
 
@@ -83,7 +83,9 @@ def test_bad_settings_are_explained(tmp_path, text, message):
 @pytest.mark.parametrize(("weights", "share"), [("imagenet", 0.1), ("random", 1)])
 def test_only_a_pretrained_backbone_learns_at_its_own_rate(weights, share):
     network = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
-    optimizer = build_optimizer(network, network[0], resolve(None, {"preset": "small", "weights": weights}))
+    optimizer = build_optimizer(
+        network, dict.fromkeys(network[0].parameters(), 0), resolve(None, {"preset": "small", "weights": weights})
+    )
     set_rate(optimizer, 2)
     found = {own: (group["lr"], group["weight_decay"]) for group in optimizer.param_groups for own in group["params"]}
     assert [found[own] for own in network.parameters()] == [(2 * share, 0.05), (2 * share, 0), (2, 0.05), (2, 0)]

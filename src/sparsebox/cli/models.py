@@ -115,7 +115,8 @@ def train(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="small (the default on a CPU), standard (on a GPU), paper-coco, paper-oid or competition.",
+            help="The recipe: base (the default on a CPU), base-short, large (the default on a GPU), the lighter small "
+            "and standard, paper-coco, paper-oid or competition.",
         ),
     ] = None,
     settings: Annotated[
@@ -127,6 +128,9 @@ def train(
     steps: Annotated[
         int | None, typer.Option(metavar="N", help="The number of training steps, instead of --epochs.")
     ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="N", help="Train for as many steps as fit in this time.")
+    ] = None,
     batch_size: Annotated[
         int | None, typer.Option(metavar="N", help="Images per step, over all GPUs together.")
     ] = None,
@@ -135,7 +139,7 @@ def train(
     ] = None,
     weights: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="The backbone's weights: imagenet (downloaded), random or a file."),
+        typer.Option(metavar="PATH", help="The backbone's weights: imagenet (downloaded), random, a file or a folder."),
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The random seed. Default: 0.")] = None,
     device: Device = None,
@@ -161,7 +165,7 @@ def train(
 
     flags = {"method": method, "parts": parts, "preset": preset, "epochs": epochs, "steps": steps, "seed": seed}
     flags |= {"batch_size": batch_size, "backbone": backbone, "weights": weights, "device": device}
-    flags |= {"classes": classes, "rarest": rarest}
+    flags |= {"classes": classes, "rarest": rarest, "minutes": minutes}
     given = chosen_settings(more, **flags, precision=precision, teacher=teacher, from_run=from_run)
     given["val_complete"] = val_complete
     train(data, out, split=split, val=val, settings=settings, resume=resume, devices=devices, **given, **reading)

@@ -13,10 +13,10 @@ from sparsebox.errors import InputError, TrainingError
 from sparsebox.formats.load import load
 from sparsebox.inference.predict import predict
 from sparsebox.training import DetectionDataset
-from sparsebox.training.procedure import train_stage
 from sparsebox.training.settings import Settings
 from sparsebox.training.stages import hold_out
 from sparsebox.training.storage import Run
+from sparsebox.training.train import train_stage
 
 
 class Prediction(NamedTuple):

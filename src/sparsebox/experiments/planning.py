@@ -22,7 +22,7 @@ from sparsebox.formats.convert import save
 from sparsebox.run_files import MODEL
 from sparsebox.tools.sparsify import sparsify
 from sparsebox.training import DetectionDataset
-from sparsebox.training.procedure import checked_method
+from sparsebox.training.checks import checked_method
 from sparsebox.training.settings import MACHINE_SETTINGS, Settings
 from sparsebox.training.storage import summary
 

@@ -6,7 +6,10 @@ from sparsebox.errors import InputError
 from sparsebox.typed import Typed, within
 
 # These decide the weights' shapes and meaning, so a run that starts from a model keeps them.
-_FIXED_BY_WEIGHTS = ("detector", "backbone", "channels", "head_width", "context", "anchor_scales", "anchor_ratios")
+_FIXED_BY_WEIGHTS = (
+    *("detector", "backbone", "stem", "channels", "head_width", "stages"),
+    *("context", "anchor_scales", "anchor_ratios"),
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,9 @@ class Architecture(Typed):
     max_detections: int = within(100, 1, 10_000)
     context: bool = False
     detector: str = "faster-rcnn"
+    stem: str | None = None
+    stages: int = within(1, 1, 4)
+    box_voting: bool = False
 
     def check_fits(self, trained: "Architecture", model: object) -> None:
         """Refuse a network that cannot take the weights of a trained `model`."""

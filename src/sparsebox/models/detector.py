@@ -46,8 +46,8 @@ class Detector(nn.Module, ABC):
         """Return each image's best `count` boxes, scores and labels, best first. A score of 0 marks padding."""
 
     @abstractmethod
-    def classify(self, features: Any, boxes: Tensor) -> Tensor:
-        """Return the `(B, R, K)` logits of `(B, R, 4)` boxes, for a student to learn from."""
+    def classify(self, features: Any, boxes: Tensor, head: int) -> Tensor:
+        """Return the `(B, R, K)` logits that a class head gives `(B, R, 4)` boxes, for a student to learn from."""
 
     @abstractmethod
     def class_layers(self) -> list[nn.Module]:

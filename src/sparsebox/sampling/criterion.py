@@ -23,6 +23,14 @@ class Losses(NamedTuple):
     values: dict[str, Tensor]
     terms: dict[str, Tensor]
 
+    def plus(self, other: "Losses") -> "Losses":
+        """Add up the figures of the same name."""
+        return Losses(_added(self.values, other.values), _added(self.terms, other.terms))
+
+
+def _added(first: dict[str, Tensor], second: dict[str, Tensor]) -> dict[str, Tensor]:
+    return first | {name: first[name] + value if name in first else value for name, value in second.items()}
+
 
 class SoftTargets(NamedTuple):
     """A teacher's `(B, R, K)` logits for the sampled boxes, and `(B, 1, K)` booleans: the classes that it teaches."""
@@ -46,13 +54,13 @@ class Criterion:
     Attributes:
         implied: `(K, K)` booleans on the targets' device, whose row `c` marks class `c` and its ancestors.
         rules: The rules, by name. Their weights multiply.
-        teacher: Gives the soft targets of `(B, R, 4)` boxes in the current batch.
+        teacher: Gives the soft targets of `(B, R, 4)` boxes in the current batch, for the class head of a number.
     """
 
     implied: Tensor
     rules: Mapping[str, Rule] = field(default_factory=dict)
     sample_sizes: SampleSizes = field(default_factory=SampleSizes)
-    teacher: Callable[[Tensor], SoftTargets] | None = None
+    teacher: Callable[[Tensor, int], SoftTargets] | None = None
 
     def label(self, sample: Sample, targets: Targets) -> tuple[Sample, Tensor]:
         """Return the sample with positive pseudo labels as foreground, and its `(B, R, K)` positive targets."""
@@ -62,9 +70,9 @@ class Criterion:
         sample, gained = relabel(sample, targets.extra, self.implied)
         return sample, positive | gained
 
-    def class_losses(self, logits: Tensor, sample: Sample, positive: Tensor, targets: Targets) -> Losses:
-        """Return the loss of the `(B, R, K)` logits of a labelled sample."""
-        soft = self.teacher(sample.boxes) if self.teacher else None
+    def class_losses(self, logits: Tensor, sample: Sample, positive: Tensor, targets: Targets, head: int = 0) -> Losses:
+        """Return the loss of the `(B, R, K)` logits of a labelled sample. `head` numbers the class heads."""
+        soft = self.teacher(sample.boxes, head) if self.teacher else None
         return _class_losses(logits, sample, positive, targets, self.rules, soft)
 
 

@@ -113,14 +113,16 @@ def _draw_anchors(
     return Sample(index, anchors[index], take(boxes, which.gather(1, index)), foreground, valid)
 
 
-def sample_proposals(proposals: Tensor, targets: Targets, keys: Tensor, count: int) -> Sample:
+def sample_proposals(
+    proposals: Tensor, targets: Targets, keys: Tensor, count: int, share: float = FOREGROUND_SHARE
+) -> Sample:
     """Sample from `(B, P, 4)` proposals and the boxes themselves, with `(B, P + M)` keys. Empty ones are padding."""
     objects = targets.objects()
     candidates = torch.cat([proposals, objects], 1)
     best, which = iou(candidates, objects).max(2)
     foreground = best >= FOREGROUND_IOU
     background = ~foreground & (area(candidates) > 0) & ~_in_region(candidates, targets.boxes, targets.regions)
-    index, foreground, valid = draw(foreground, background, keys, count, FOREGROUND_SHARE)
+    index, foreground, valid = draw(foreground, background, keys, count, share)
     return Sample(index, take(candidates, index), take(objects, which.gather(1, index)), foreground, valid)
 
 

@@ -1,12 +1,11 @@
 """One optimisation step, and the state that it changes."""
 
 import inspect
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import reduce
-from itertools import chain, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +14,19 @@ import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from sparsebox.data import Classes
+from sparsebox.data import Classes, Dataset, Detections
 from sparsebox.distributed import group
+from sparsebox.inference.detect import detect
+from sparsebox.inference.model import Model
 from sparsebox.inference.model_file import read_model
+from sparsebox.inference.predictor import MIN_SCORE
 from sparsebox.models import Detector, create_detector
 from sparsebox.ops.compilation import compiled
 from sparsebox.ops.hardware import autocast, choose_device, choose_precision
 from sparsebox.sampling import Criterion, Losses, Rule
 from sparsebox.sampling.criterion import SampleSizes
 from sparsebox.training.batches.loader import Batch
+from sparsebox.training.optimizers import build_optimizer, set_rate
 from sparsebox.training.settings import Settings
 from sparsebox.training.teachers.distillation import Distiller
 
@@ -36,6 +39,9 @@ def build_detector(settings: Settings, classes: Classes, load_weights: bool = Tr
         detector = create_detector(settings, classes, weights)
     if settings.pretrained:
         detector.freeze()
+        for parameter, depth in detector.pretrained_depths().items():
+            if settings.trained_blocks is not None and depth >= settings.trained_blocks:
+                parameter.requires_grad_(False)
     if settings.from_run:
         trained = read_model(Path(settings.from_run))
         settings.check_fits(trained.architecture, settings.from_run)
@@ -69,7 +75,7 @@ class Learner:
         if remembered is not None and remembered.any():
             self.distiller = Distiller(detector, torch.from_numpy(remembered))
         self.parameters = [parameter for parameter in detector.parameters() if parameter.requires_grad]
-        self.optimizer = build_optimizer(detector, detector.pretrained_depths(), settings)
+        self.optimizer = build_optimizer(detector, detector.pretrained_depths(), settings, detector.class_layers())
         self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == torch.float16)
         self.together = None
         if group.size() > 1:
@@ -95,8 +101,7 @@ class Learner:
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
-        losses, counts = zip(*figures, strict=True)
-        return Losses(_summed(losses), _summed(counts))
+        return reduce(Losses.plus, figures)
 
     def _backward(self, batch: Batch, rows: slice) -> Losses:
         def take(tensor: Tensor) -> Tensor:
@@ -115,7 +120,25 @@ class Learner:
         self.scaler.scale(shares.sum() * group.size()).backward()
         return Losses(dict(zip(losses, shares.detach(), strict=True)), counts)
 
-    def share_buffers(self) -> None:
+    def detect(self, dataset: Dataset, min_score: float = MIN_SCORE) -> Detections:
+        """Return what the detector finds now."""
+        self._share_buffers()
+        tuning, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False  # too many shapes to repay it
+        detections = detect(Model(self.detector.eval(), self.settings.precision), dataset, min_score)
+        torch.backends.cudnn.benchmark = tuning
+        self.detector.train()
+        return detections
+
+    def machine(self) -> dict[str, str | int]:
+        """Return what `auto` settings came to here, since runs of one recipe differ by these."""
+        return {
+            "device": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu",
+            "precision": str(self.precision).removeprefix("torch."),
+            "processes": group.size(),
+            "threads": torch.get_num_threads(),
+        }
+
+    def _share_buffers(self) -> None:
         """Give all processes the first one's statistics of norms that are still learning."""
         if not self.together:
             return
@@ -136,32 +159,3 @@ class Learner:
         """Take up a saved state. The scaler's is empty if the run was in another precision until now."""
         for name in filter(state.get, ("detector", "optimizer", "scaler")):
             getattr(self, name).load_state_dict(state[name])
-
-
-def _summed(figures: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
-    return {name: reduce(torch.add, (own[name] for own in figures)) for name in figures[0]}
-
-
-def build_optimizer(network: torch.nn.Module, depths: Mapping[Any, int], settings: Settings) -> torch.optim.Optimizer:
-    """Return the optimiser of a network. AdamW spares biases and norms its decay; the paper's SGD does not."""
-    pretrained = depths if settings.pretrained else {}
-    kinds = defaultdict(list)
-    for parameter in filter(lambda own: own.requires_grad, network.parameters()):
-        decays = parameter.ndim > 1 or settings.optimizer == "sgd"
-        kinds[settings.backbone_rate if parameter in pretrained else 1.0, settings.weight_decay * decays].append(
-            parameter
-        )
-    groups = [{"params": own, "share": share, "weight_decay": decay} for (share, decay), own in kinds.items()]
-    if settings.optimizer == "adamw":
-        return torch.optim.AdamW(groups, betas=(settings.momentum, 0.999), fused=True)
-    sgd = torch.optim.SGD(groups, momentum=settings.momentum, fused=True)
-    # It would fill these in its first step, which float16's scaler may skip, and then use them unfilled.
-    for parameter in chain(*kinds.values()) if settings.momentum else ():
-        sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
-    return sgd
-
-
-def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
-    """Give each group of `build_optimizer` its share of a learning rate."""
-    for parameters in optimizer.param_groups:
-        parameters["lr"] = rate * parameters["share"]

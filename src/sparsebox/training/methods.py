@@ -69,7 +69,8 @@ def choose_rules(dataset: Dataset, settings: Settings, device: torch.device) -> 
 def remembered_classes(dataset: Dataset, settings: Settings) -> np.ndarray:
     """Return `(K,)` booleans: the classes with gaps that the model a run starts from goes on teaching."""
     # Where one source boxes a class and another lacks it, the labels teach it. The old model would add its mistakes.
-    merged = _boxed(dataset) & (dataset.coverage == Coverage.UNANNOTATED).any(0) & ("auto" in settings.methods)
+    lacking = dataset.coverage[np.unique(dataset.images.source)] == Coverage.UNANNOTATED
+    merged = _boxed(dataset) & lacking.any(0) & ("auto" in settings.methods)
     known = known_before(dataset.classes, settings) & ~merged
     if known.any():
         known &= dataset.gaps()

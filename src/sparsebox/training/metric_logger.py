@@ -53,7 +53,7 @@ class MetricLogger:
         self._terms.update(terms)
         self.total_terms.update(terms)
 
-    def report(self, learning_rate: float, seconds_left: float) -> None:
+    def report(self, learning_rate: float, epoch: float, seconds_left: float) -> None:
         """Write an entry for the steps since the last."""
         count, terms = len(self._losses), dict(self._terms)
         losses = {name: sum(step[name] for step in self._losses) / count for name in self._losses[0]}
@@ -61,8 +61,9 @@ class MetricLogger:
         self._write(
             {"learning_rate": learning_rate, "loss": {"total": total, **losses}, "terms": everything, "ignored": terms}
         )
-        left = f"{seconds_left / 60:,.0f} min" if seconds_left > 90 else f"{seconds_left:.0f} s"
-        log.info(f"step {self.step:,}/{self.steps:,}  loss {total:.3f}  {left} left" + _ignored(self._terms, "  "))
+        log.info(
+            f"step {self.step:,}/{self.steps:,}  epoch {epoch:.1f}  loss {total:.3f}  {duration(seconds_left)} left"
+        )
         self._losses, self._terms = [], Counter()
 
     def validated(self, scores: Scores, old: Collection[str]) -> None:
@@ -81,14 +82,14 @@ class MetricLogger:
         if note := unjudged_note(scores):
             log.info(f"  {note}")
 
-    def reviewed(self, figures: dict[str, Any]) -> None:
-        """Write what a review of the training images found."""
+    def note(self, figures: dict[str, Any]) -> None:
+        """Write other figures, such as what a review of the training images found."""
         self._write(figures)
 
     def summary(self) -> str:
         """Say what the rules ignored in the whole run."""
         skips = f"; skipped an unreadable image {self._skips:,} times" if self._skips else ""
-        return f"Trained for {counted(self.step, 'step')}" + _ignored(self.total_terms, "; ") + skips + "."
+        return f"Trained for {counted(self.step, 'step')}" + _ignored(self.total_terms) + skips + "."
 
     def state_dict(self) -> dict[str, Any]:
         """Return what a resumed run needs."""
@@ -111,9 +112,16 @@ class MetricLogger:
                     self._board.add_scalar(f"{name}/{part}".rstrip("/"), number, self.step)
 
 
-def _ignored(terms: Counter[str], separator: str) -> str:
+def duration(seconds: float) -> str:
+    """Write a time in the unit that suits it."""
+    if seconds > 3 * 3600:
+        return f"{seconds / 3600:,.1f} h"
+    return f"{seconds / 60:.0f} min" if seconds > 90 else f"{seconds:.0f} s"
+
+
+def _ignored(terms: Counter[str]) -> str:
     return "".join(
-        f"{separator}{rule} ignored {count:,} of {terms['all']:,} loss terms ({count / max(terms['all'], 1):.1%})"
+        f"; {rule} ignored {count:,} of {terms['all']:,} loss terms ({count / max(terms['all'], 1):.1%})"
         for rule, count in terms.items()
         if rule != "all"
     )

@@ -1,10 +1,68 @@
 """Named recipes. Each lists where it departs from the defaults of `Settings`, which are the paper's for sparse COCO."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
+
+import torch
+
+from sparsebox.models.backbones.loading import is_plain_transformer
+from sparsebox.ops.hardware import choose_device, choose_precision
 
 _OURS = {"optimizer": "adamw", "weight_decay": 0.05, "clip_norm": 5, "schedule": "cosine", "colour_jitter": 0.3}
 
+_BASE = _OURS | {
+    "backbone": "vit_small_patch14_dinov2.lvd142m",
+    "stem": "resnet18.a1_in1k",
+    "channels": 96,
+    "head_width": 256,
+    "stages": 2,
+    "box_voting": True,
+    "anchor_scales": [4],
+    "short_edge": 288,
+    "long_edge": 512,
+    "train_short_edge": [224, 352],
+    "crop": 288,
+    "min_box_side": 20,
+    "proposals": 200,
+    "train_proposals": 300,
+    "rois": 128,
+    "batch_size": 4,
+    "epochs": 4,
+    "min_steps": 2000,
+    "optimizer": "muon",
+    "learning_rate": 1.2e-3,
+    "backbone_rate": 0.05,
+    "layer_decay": 0.8,
+    "trained_blocks": 4,
+    "warmup_steps": 100,
+    "repeat_below": 0.5,
+    "validations": 4,
+}
+
 PRESETS: dict[str, dict[str, Any]] = {
+    "base": _BASE,
+    "base-short": _BASE | {"epochs": 2, "min_steps": 1000},
+    "large": _BASE
+    | {
+        "backbone": "vit_base_patch14_dinov2.lvd142m",
+        "channels": 192,
+        "head_width": 512,
+        "stages": 3,
+        "short_edge": 512,
+        "long_edge": 896,
+        "train_short_edge": [384, 640],
+        "crop": 512,
+        "proposals": 500,
+        "train_proposals": 1000,
+        "rois": 256,
+        "batch_size": 8,
+        "epochs": 12,
+        "min_steps": 3000,
+        "trained_blocks": 12,
+        "warmup_steps": 200,
+        "validations": 8,
+    },
     "small": _OURS
     | {
         "backbone": "resnet18.a1_in1k",
@@ -47,3 +105,27 @@ PRESETS: dict[str, dict[str, Any]] = {
         "schedule": "cosine",
     },
 }
+
+# What a run says of its preset at the start.
+_QUICKER = "For a quicker run, give --minutes N or --preset small."
+_OWN_NETWORK = "It is the default there when you choose a convolutional backbone or give a file of weights."
+PURPOSES = {
+    "base": f"This is the most accurate preset for a CPU, and so the default there. {_QUICKER}",
+    "base-short": "This is `base` with half of the steps: the default on a CPU in float32, where steps are slower.",
+    "large": f"This is the largest preset, and so the default on a GPU. {_QUICKER}",
+    "small": f"This is the light preset for a CPU. {_OWN_NETWORK}",
+    "standard": f"This is the light preset for a GPU. {_OWN_NETWORK}",
+}
+
+
+def default_preset(given: Mapping[str, Any]) -> str:
+    """Return the most accurate preset for the hardware, or a light one for a network that those are not made for."""
+    device = choose_device(given.get("device", "auto"))
+    weights = given.get("weights", "imagenet")
+    suits = is_plain_transformer(str(given.get("backbone", _BASE["backbone"])))
+    if not suits or not (weights == "imagenet" or (weights != "random" and Path(weights).is_dir())):
+        return "standard" if device.type == "cuda" else "small"
+    if device.type == "cuda":
+        return "large"
+    precision = choose_precision(device, str(given.get("precision", "auto")).strip().lower())
+    return "base-short" if precision == torch.float32 else "base"

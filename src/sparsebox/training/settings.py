@@ -16,12 +16,11 @@ from sparsebox.files import read_yaml
 from sparsebox.inference.model_file import About, read_about
 from sparsebox.inference.predictor import Predictor
 from sparsebox.models import Architecture
-from sparsebox.ops.hardware import choose_device
 from sparsebox.run_files import RECORD, SETTINGS, run_folder
 from sparsebox.sampling.rules import RULES
 from sparsebox.tools.parts import TAU
 from sparsebox.tools.parts_map import read_parts
-from sparsebox.training.presets import PRESETS
+from sparsebox.training.presets import PRESETS, default_preset
 from sparsebox.typed import NOTHING, spelled, within
 
 # These say where and how fast a run goes rather than what it learns, so a resumed run may change them.
@@ -71,6 +70,8 @@ class Settings(Architecture):
 
     batch_size: int = within(16, 1, 4096)
     train_short_edge: tuple[int, int] = within((650, 1056), 32, 8192)
+    crop: int | None = within(None, 32, 8192)
+    min_box_side: float | None = within(None, 1, 1024)
     flip: bool = True
     colour_jitter: float = within(0.0, 0, 1)
     repeat_below: float = within(0.0, 0, 1)
@@ -79,9 +80,12 @@ class Settings(Architecture):
     epochs: int = within(12, 1)
     min_steps: int = within(0, 0)
     steps: int | None = within(None, 1)
-    optimizer: Literal["sgd", "adamw"] = "sgd"
+    minutes: float | None = within(None, 0.01, 10**6)
+    optimizer: Literal["sgd", "adamw", "muon"] = "sgd"
     learning_rate: float | None = within(None, 0)
     backbone_rate: float = within(1.0, 0, 100)
+    layer_decay: float = within(1.0, 0.01, 1)
+    trained_blocks: int | None = within(None, 0)
     momentum: float = within(0.9, 0, 0.999)
     weight_decay: float = within(1e-4, 0, 10)
     clip_norm: float | None = within(None, 1e-6)
@@ -147,9 +151,9 @@ class Settings(Architecture):
             return self.learning_rate
         return 0.00125 * self.batch_size if self.optimizer == "sgd" else 1e-4
 
-    def total_steps(self, steps_per_epoch: int) -> int:
-        """Return the length of the run."""
-        return self.steps or max(self.epochs * steps_per_epoch, self.min_steps)
+    def total_steps(self, images: int) -> int:
+        """Return the length of a run on so many images."""
+        return self.steps or max(self.epochs * math.ceil(images / self.batch_size), self.min_steps)
 
     def learning_rate_at(self, step: int, steps: int) -> float:
         """Return the rate of a step, counted from 0. Warm-up takes at most a quarter of a short run."""
@@ -176,13 +180,19 @@ def layered(layers: Sequence[Mapping[str, Any]], base: Settings | None = None) -
     if base is None and chosen.get("from_run") and not chosen.keys() >= _ALWAYS_SAVED:
         inherited = _inherited(Path(chosen["from_run"]))
         layers, chosen = [inherited, *layers], inherited | chosen
-    name = chosen.get("preset") or (base.preset if base else _default_preset(chosen.get("device", "auto")))
+    name = chosen.get("preset") or (base.preset if base else default_preset(chosen))
     if name not in PRESETS:
         raise InputError(unknown("preset", name, PRESETS))
     values = asdict(base) if base and name == base.preset else dict(PRESETS[name])
     for layer in layers:
-        # A length that the user gives replaces the whole of the length below it.
-        values |= ({"steps": None, "min_steps": 0} if "epochs" in layer else {}) | dict(layer)
+        # A length or an image size that the user gives replaces the whole of the one below it.
+        if "epochs" in layer:
+            values |= {"steps": None, "min_steps": 0, "minutes": None}
+        if layer.get("minutes") is not None:
+            values["steps"] = None
+        if layer.keys() & {"short_edge", "long_edge", "train_short_edge"}:
+            values["min_box_side"] = None
+        values |= layer
     return Settings.of(values | {"preset": name})
 
 
@@ -191,11 +201,7 @@ def _inherited(run: Path) -> dict[str, Any]:
     values, saved = asdict(read_about(run).architecture), run_folder(run) / SETTINGS
     earlier = _read(saved) if (run_folder(run) / RECORD).exists() else {}
     usual = {"train_short_edge": [max(32, round(share * values["short_edge"])) for share in (0.8, 1.2)]}
-    return values | usual | {name: earlier[name] for name in ("preset", "train_short_edge") if name in earlier}
-
-
-def _default_preset(device: str) -> str:
-    return "standard" if choose_device(device).type == "cuda" else "small"
+    return values | usual | {name: earlier[name] for name in ("preset", "train_short_edge", "crop") if name in earlier}
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -1,24 +1,47 @@
 """`train`: from a dataset and settings to a run."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 from sparsebox.console import log
-from sparsebox.data import Dataset
+from sparsebox.data import Dataset, Detections
 from sparsebox.distributed import group
+from sparsebox.distributed.interrupts import stop_requests
 from sparsebox.distributed.launch import launch
-from sparsebox.errors import InputError
-from sparsebox.files import PathLike, refuse_existing
+from sparsebox.errors import InputError, counted
+from sparsebox.files import PathLike, locked, refuse_existing
 from sparsebox.formats.load import Data, Reading, load
+from sparsebox.inference.model_file import About
+from sparsebox.ops.memory import memory_advice, reused_memory
+from sparsebox.pseudo_labels.thresholds import best_thresholds
 from sparsebox.reports.runs import run_report
+from sparsebox.run_files import PSEUDO_LABELS
 from sparsebox.training.batches.dataset import DetectionDataset
-from sparsebox.training.procedure import complete
+from sparsebox.training.batches.loader import DetectionLoader
+from sparsebox.training.builders import build_learner, build_loader
+from sparsebox.training.checks import check_files, check_trainable, describe_data
+from sparsebox.training.classes import with_chosen_classes
+from sparsebox.training.input_size import with_input_size
+from sparsebox.training.learner import Learner
+from sparsebox.training.loop import fit
+from sparsebox.training.methods import has_learnable_gaps, with_parts
+from sparsebox.training.metric_logger import MetricLogger
+from sparsebox.training.presets import PURPOSES
 from sparsebox.training.resuming import resumed_data
-from sparsebox.training.settings import resolve
+from sparsebox.training.search import search_rate
+from sparsebox.training.settings import Settings, resolve
 from sparsebox.training.storage import Run
-from sparsebox.training.validation import validation_data, validation_images
+from sparsebox.training.teachers.pseudo_labels import check_teacher, extra_boxes
+from sparsebox.training.teachers.replay import keep_for_replay, with_earlier_images
+from sparsebox.training.teachers.self_training import SelfTraining
+from sparsebox.training.time_budget import within_minutes
+from sparsebox.training.validation import fit_for, validation_data, validation_images
+from sparsebox.training.validator import Validator
 
 
 def train(
@@ -42,13 +65,14 @@ def train(
         settings: A YAML file of settings, which overrides the preset.
         resume: Continue the run in `out` from its checkpoint.
         devices: Train in this many processes, each on a GPU or on a share of the CPU. Under `torchrun`, leave it out.
-        options: Any option of `load`, and any setting, such as `method`, `preset`, `epochs` or `from_run`.
+        options: Any option of `load`, and any setting, such as `method`, `preset`, `epochs`, `minutes` or `from_run`.
     """
     if devices != 1:
         options["val_complete"] = val_complete
         again = partial(train, data, out, split=split, val=val, settings=settings, resume=resume, **options)
         return launch(again, devices, options.get("device") or "auto")
     group.join()
+    began = time.monotonic()
     reading = cast(Reading, {name: options.pop(name) for name in Reading.__annotations__ if name in options})
     flags = {name: value for name, value in options.items() if value is not None}
     run = Run(Path(out))
@@ -68,6 +92,131 @@ def train(
     def held_out() -> Dataset | None:
         return validation_images(*validation_data(whole, data, val, reading, val_complete), examples.data, resuming)
 
-    found = complete(run, examples, chosen, held_out)
+    found = _run(run, examples, chosen, held_out, began)
     log.info(f"The report is {group.first(lambda: run_report(run.folder, found))}")
     return run.folder
+
+
+def train_stage(dataset: Dataset, folder: Path, settings: Settings) -> None:
+    """Train on all of a dataset, without validation. A run that is in `folder` is continued, or kept if finished."""
+    _run(Run(folder), DetectionDataset(replace(dataset, splits={})), settings, lambda: None, time.monotonic())
+
+
+def _run(
+    run: Run, examples: DetectionDataset, settings: Settings, held_out: Callable[[], Dataset | None], began: float
+) -> Detections | None:
+    """Bring a run to its end, and return its detections in the validation images if it made any."""
+    # Choose the classes and the images, and settle the settings that depend on them.
+    recorded = examples.data  # what the run must be given again when it resumes
+    check_trainable(recorded)
+    dataset = with_chosen_classes(recorded, settings)
+    if (joined := with_earlier_images(dataset, settings)) is not dataset:
+        recorded = dataset = joined
+    if dataset is not examples.data:
+        examples = DetectionDataset(replace(dataset, splits={}))
+        dataset = examples.data
+    settings = with_input_size(dataset, with_parts(dataset, settings))
+
+    with ExitStack() as stack:
+
+        def lock() -> None:
+            if not run.model.exists():
+                stack.enter_context(locked(run.folder))
+
+        resuming = group.first(run.record.exists)
+        if resuming:
+            if settings.minutes and settings.steps is None:
+                saved = run.saved_settings()
+                settings = replace(settings, steps=saved.steps, validations=saved.validations)
+            run.check_same(settings, recorded)
+            group.first(lock)
+            if group.first(run.model.exists):
+                log.info(f"{run.folder} has finished already.")
+                return None
+
+        # Check all that can be checked before the first file is written.
+        validation = held_out() if settings.validations else None
+        if validation is not None:
+            validation = fit_for(validation, dataset.classes, settings)
+        describe_data(dataset, validation, settings)
+        if not resuming:
+            group.first(lambda: check_files(dataset, validation))
+        teacher = None if group.first((run.folder / PSEUDO_LABELS).exists) else check_teacher(dataset, settings)
+        if settings.minutes and settings.steps is None:
+            settings = within_minutes(examples, len(validation or ()), settings, began)
+        learner = build_learner(dataset, settings, load_weights=not group.first(run.checkpoint.exists))
+        loader = build_loader(examples, learner)
+        _announce(learner, settings.total_steps(len(dataset)))
+
+        if not resuming:
+            group.first(lambda: run.create(settings, recorded, learner.machine()))
+            group.first(lock)
+        if not all(group.everyone(run.record.exists())):
+            raise InputError(f"Not every machine sees {run.folder}. Put --out on a file system that they share.")
+        group.first(lambda: keep_for_replay(run, dataset))
+
+        # Some methods need other runs first.
+        if (extra := extra_boxes(dataset, settings, run.folder, train_stage, teacher)) is not None:
+            examples.teach(extra)
+        del teacher  # all the detections of a file
+        if settings.search_rates:
+            rate = search_rate(dataset, settings, run.folder, train_stage)
+            learner.settings = replace(learner.settings, learning_rate=rate)
+        return _learn(run, examples, validation, learner, loader)
+
+
+def _announce(learner: Learner, steps: int) -> None:
+    settings = learner.settings
+    place = f"{group.size()} x {learner.device}" if group.size() > 1 else learner.device
+    length = f"{counted(steps, 'step')} of {counted(settings.batch_size, 'image')}"
+    compiled = ", compiled" if learner.backend else ""
+    log.info(f"Preset {settings.preset}: {length} on {place}, {learner.machine()['precision']}{compiled}")
+    if settings.preset in PURPOSES:
+        log.info(f"  {PURPOSES[settings.preset]}")
+
+
+def _learn(
+    run: Run, examples: DetectionDataset, validation: Dataset | None, learner: Learner, loader: DetectionLoader
+) -> Detections | None:
+    """Take up the checkpoint if there is one, train to the last step, and save the model."""
+    dataset, settings, state = examples.data, learner.settings, run.restore() or {}
+    old = settings.earlier_model
+    logger = MetricLogger(
+        None if group.rank() else run.folder, settings.total_steps(len(dataset)), state.get("journal")
+    )
+    validator = self_training = None
+    if validation is not None:
+        validator = Validator(validation, learner, logger, old.classes.positions if old else ())
+    if "auto" in settings.methods and has_learnable_gaps(dataset):
+        self_training = SelfTraining(examples, loader, learner.criterion.rules, settings)
+    for name, part in (("learner", learner), ("coach", self_training), ("best", validator)):
+        if part and name in state:
+            part.load_state_dict(state.pop(name))
+    if logger.step:
+        log.info(f"Resuming after step {logger.step:,}.")
+
+    remedy = (
+        f"Continue with --set accumulate={2 * settings.accumulate} (for `train`, also --resume), which takes each "
+        "batch in smaller pieces. If those are single images, lower train_short_edge."
+    )
+    with closing(logger), memory_advice(remedy), reused_memory(learner.device), stop_requests() as stop:
+        fit(learner, loader, dataset, validator, self_training, run, logger, stop)
+        log.info(logger.summary())
+        detections = validator.finish() if validator else None
+        group.first(lambda: _save(run, learner, validator, detections, old))
+        if any(group.everyone(stop.is_set())):  # too late to matter to this run, but not to those after it
+            raise KeyboardInterrupt
+        return detections
+
+
+def _save(
+    run: Run, learner: Learner, validator: Validator | None, detections: Detections | None, old: About | None
+) -> None:
+    """Save the model, with each class's confidence threshold from validation, or else from the `old` model."""
+    thresholds = dict(old.thresholds) if old else {}
+    if validator is not None and detections is not None:
+        thresholds = best_thresholds(validator.scores(detections), thresholds)
+        run.keep_validation(validator.dataset, detections)
+    names = learner.detector.classes.positions
+    run.finish(learner.detector, {name: score for name, score in thresholds.items() if name in names})
+    log.info(f"The model is {run.model}")

@@ -1,24 +1,15 @@
-"""Any timm network as the source of four feature maps."""
+"""A timm network whose own stages give the feature maps."""
 
-import logging
 from collections import Counter
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 
-from sparsebox.errors import InputError, listing, unknown
+from sparsebox.errors import InputError
 from sparsebox.models.backbones.folding import fold
-
-# timm warns of each classifier weight that a feature extractor has no use for.
-logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
-
-# What timm's transformer families call the option that frees their image size.
-_ANY_SIZE_OPTIONS: tuple[dict[str, Any], ...] = ({"dynamic_img_size": True}, {"strict_img_size": False})
-_UNUSUAL_SEED = 1_618_033_989  # a file of random weights will not have come from it
+from sparsebox.models.backbones.loading import load_network
 
 
 class Backbone(nn.Module):
@@ -26,20 +17,23 @@ class Backbone(nn.Module):
 
     Args:
         name: A timm model, with or without a weights tag.
-        weights: `imagenet` for timm's download, a local file, or `random`.
+        weights: As for `load_network`.
+        stages: Keep only these stages. By default, the maps are four, with strides from 4 to 32.
     """
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, weights: str) -> None:
+    def __init__(self, name: str, weights: str, stages: Sequence[int] = ()) -> None:
         super().__init__()
-        self.body = _load(name, weights)
+        options = {"out_indices": tuple(stages)} if stages else {}
+        self.body = load_network(name, weights, features_only=True, **options)
         for key in ("mean", "std"):
             self.register_buffer(key, 255 * torch.tensor(self.body.pretrained_cfg[key]).view(3, 1, 1))
         reductions = self.body.feature_info.reduction()
         self.chosen = [index for index, reduction in enumerate(reductions) if 4 <= reduction <= 32][-4:]
-        self.chosen = self.chosen[:1] * (4 - len(self.chosen)) + self.chosen
+        if not stages:
+            self.chosen = self.chosen[:1] * (4 - len(self.chosen)) + self.chosen
         self.widths = [self.body.feature_info.channels()[index] for index in self.chosen]
         self.has_stem = reductions[self.chosen[0]] == 4
         self.frozen_norms = False
@@ -86,6 +80,10 @@ class Backbone(nn.Module):
             if node in made_by and uses[node] == 1 and calls[made_by[node]] == 1:
                 fold(self.body, made_by[node], norm)
 
+    def depths(self) -> dict[nn.Parameter, int]:
+        """Return each parameter with a depth of 0: all stages learn at one rate."""
+        return dict.fromkeys(self.parameters(), 0)
+
     def _norms(self) -> list[nn.Module]:
         return [module for module in self.body.modules() if isinstance(module, nn.BatchNorm2d)]
 
@@ -108,40 +106,3 @@ def _uses(outputs: Iterable[Tensor]) -> Counter[Any]:
         if node is not None and uses[node] == 1:
             waiting += [source for source, _ in node.next_functions]
     return uses
-
-
-def _load(name: str, weights: str) -> Any:
-    # Registered names only: timm would follow a `hf-hub:` or `local-dir:` name, even one from a model file.
-    if ":" in name or not timm.is_model(name):
-        raise InputError(unknown("timm backbone", name, timm.list_models()))
-    if weights in ("imagenet", "random"):
-        return _create(name, weights, pretrained=weights == "imagenet")
-    if not Path(weights).is_file():
-        raise InputError(f"weights is {weights!r}, which is not a file. Give `imagenet`, `random` or a file.")
-    # timm skips the layers that a file lacks. They are the ones that equal a random network's from the same seed.
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(_UNUSUAL_SEED)
-        blank = _create(name, "random", pretrained=False).state_dict()
-        torch.default_generator.manual_seed(_UNUSUAL_SEED)
-        body = _create(name, weights, pretrained=True, pretrained_cfg_overlay={"file": weights, "custom_load": False})
-    missing = [key for key, tensor in body.named_parameters() if tensor.ndim > 1 and tensor.equal(blank[key])]
-    if missing:
-        raise InputError(
-            f"{weights} has no weights for {listing(missing, 3)} of {name}. Set --backbone to its network."
-        )
-    return body
-
-
-def _create(name: str, weights: str, **options: Any) -> Any:
-    try:
-        fixed_size = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
-        for extra in _ANY_SIZE_OPTIONS if fixed_size else ():
-            try:
-                return timm.create_model(name, features_only=True, **options, **extra)
-            except TypeError:
-                continue
-        return timm.create_model(name, features_only=True, **options)
-    except Exception as error:  # The hub client, the file readers and timm each raise their own types.
-        cause = " ".join(str(error).split())[:300]
-        remedy = "Check the backbone's name and the network, or give a local file of its weights with --weights."
-        raise InputError(f"Backbone {name!r} with weights {weights!r} failed to load: {cause} {remedy}") from None

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from sparsebox.boxes import area
+from sparsebox.boxes import area, iou
 from sparsebox.models.architecture import Architecture
 from sparsebox.ops import Layout, bin_taps, keep_mask
 from sparsebox.ops.compilation import stage
@@ -15,6 +15,7 @@ from sparsebox.sampling.matching import Sample, take
 
 POOL_SIZE = 7
 NMS_IOU = 0.5
+VOTING_IOU = 0.7
 CONTEXT_AREA = 2
 
 
@@ -23,13 +24,14 @@ class BoxHead(nn.Module):
 
     delta_scale: Tensor
 
-    def __init__(self, architecture: Architecture, classes: int) -> None:
+    def __init__(self, architecture: Architecture, classes: int, number: int = 0) -> None:
         super().__init__()
         self.bins = POOL_SIZE * POOL_SIZE * (1 + architecture.context)
         inputs, width = self.bins * architecture.channels, architecture.head_width
         self.hidden = nn.Sequential(nn.Linear(inputs, width), nn.ReLU(True), nn.Linear(width, width), nn.ReLU(True))
         self.logits, self.deltas = nn.Linear(width, classes), nn.Linear(width, 4)
-        self.register_buffer("delta_scale", torch.tensor([0.1, 0.1, 0.2, 0.2]), persistent=False)
+        # A later stage of a cascade makes smaller corrections.
+        self.register_buffer("delta_scale", torch.tensor([0.1, 0.1, 0.2, 0.2]) / (number + 1), persistent=False)
         nn.init.normal_(self.logits.weight, std=0.01)
         nn.init.normal_(self.deltas.weight, std=0.001)
         nn.init.zeros_(self.deltas.bias)
@@ -45,22 +47,34 @@ class BoxHead(nn.Module):
             return self.logits(hidden), self.deltas(hidden)
 
     @stage(per_shape=False)
-    def learn(self, bins: Tensor, rois: Sample) -> tuple[Tensor, Tensor]:
-        """Return the logits of sampled proposals, and the loss of their boxes."""
+    def learn(self, bins: Tensor, rois: Sample) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the logits and deltas of sampled proposals, and the loss of their boxes."""
         logits, deltas = self(bins)
         wanted = encode(rois.boxes, rois.matched) / self.delta_scale
-        return logits, box_loss(deltas, wanted, rois.foreground, rois.valid)
+        return logits, deltas, box_loss(deltas, wanted, rois.foreground, rois.valid)
 
-    def detections(self, bins: Tensor, proposals: Tensor, sizes: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Return each image's best `count` boxes, scores and labels, best first. A score of 0 marks padding."""
-        logits, deltas = self(bins)
-        scores = (logits.sigmoid() * (area(proposals) > 0)[..., None]).flatten(1)
-        # Most candidates are duplicates that suppression removes.
-        scores, index = scores.topk(min(scores.shape[1], max(2000, 10 * count)))
-        boxes = take(decode(proposals, deltas * self.delta_scale, sizes), index // logits.shape[2])
-        labels = index % logits.shape[2]
-        scores, index = (scores * keep_mask(boxes, NMS_IOU, labels)).topk(min(count, scores.shape[1]))
-        return take(boxes, index), scores, labels.gather(1, index)
+    def moved(self, proposals: Tensor, deltas: Tensor, sizes: Tensor) -> Tensor:
+        """Apply the head's deltas."""
+        return decode(proposals, deltas * self.delta_scale, sizes)
+
+
+def best_detections(boxes: Tensor, scores: Tensor, count: int, voting: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """Turn `(B, R, 4)` boxes and their `(B, R, K)` scores into the best `count` boxes, scores and labels after NMS.
+
+    With `voting`, each box becomes the mean of the candidates of its class that lie on it, weighted by their scores.
+    """
+    classes, scores = scores.shape[2], scores.flatten(1)
+    # Most candidates are duplicates that suppression removes.
+    scores, index = scores.topk(min(scores.shape[1], max(2000, 10 * count)))
+    boxes, labels = take(boxes, index // classes), index % classes
+    kept_scores, index = (scores * keep_mask(boxes, NMS_IOU, labels)).topk(min(count, scores.shape[1]))
+    kept, kept_labels = take(boxes, index), labels.gather(1, index)
+    if voting:
+        voters = (iou(kept, boxes) > VOTING_IOU) & (kept_labels[..., None] == labels[:, None])  # (B, count, candidates)
+        votes = voters * (scores[:, None] / kept_scores[..., None].clamp(min=1e-12)).square()
+        with torch.autocast(boxes.device.type, enabled=False):
+            kept = votes @ boxes / votes.sum(2, keepdim=True).clamp(min=1e-12)
+    return kept, kept_scores, kept_labels
 
 
 def pooling_taps(layout: Layout, proposals: Tensor, architecture: Architecture) -> tuple[Tensor, Tensor]:

@@ -4,22 +4,23 @@ No shape in a step depends on a tensor's values and nothing is read back to the 
 Shape letters: B images, R sampled proposals, K classes, C channels.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from sparsebox.boxes import area
 from sparsebox.data import Classes
 from sparsebox.models.architecture import Architecture
-from sparsebox.models.backbones.staged import Backbone
+from sparsebox.models.backbones import create_backbone
 from sparsebox.models.detector import Detector
-from sparsebox.models.faster_rcnn.head import BoxHead, pooling_taps
+from sparsebox.models.faster_rcnn.head import BoxHead, best_detections, pooling_taps
 from sparsebox.models.faster_rcnn.proposals import ProposalHead, propose
 from sparsebox.models.faster_rcnn.pyramid import Grid, Pyramid, as_rows, grid
 from sparsebox.ops import Layout, gather
 from sparsebox.ops.compilation import exporting, stage
 from sparsebox.sampling import Criterion, Losses, Targets
-from sparsebox.sampling.matching import Sample, random_keys, sample_anchors, sample_proposals
+from sparsebox.sampling.matching import FOREGROUND_SHARE, Sample, random_keys, sample_anchors, sample_proposals
 
 
 class Features(NamedTuple):
@@ -36,10 +37,16 @@ class FasterRCNN(Detector):
     def __init__(self, architecture: Architecture, classes: Classes, weights: str = "random") -> None:
         super().__init__(architecture, classes)
         channels, shapes = architecture.channels, len(architecture.anchor_scales) * len(architecture.anchor_ratios)
-        self.backbone = Backbone(architecture.backbone, weights)
+        self.backbone = create_backbone(architecture, weights)
         self.pyramid = Pyramid(self.backbone.widths, channels)
         self.proposer = ProposalHead(channels, shapes)
         self.head = BoxHead(architecture, len(classes))
+        self.cascade = nn.ModuleList(BoxHead(architecture, len(classes), n) for n in range(1, architecture.stages))
+
+    @property
+    def heads(self) -> list[Any]:
+        """The box heads. Each takes the boxes of the one before it, and their scores are averaged."""
+        return [self.head, *self.cascade]
 
     def forward(self, images: Tensor, sizes: Tensor, targets: Targets, criterion: Criterion, seeds: Tensor) -> Losses:
         features, counts = self.encode(images), criterion.sample_sizes
@@ -49,13 +56,25 @@ class FasterRCNN(Detector):
             anchors = sample_anchors(cells.anchors, targets, anchor_keys, counts.anchors)
             neighbours = cells.neighbours[anchors.chosen // self.proposer.shapes]  # (B, anchors, 9)
             proposals = self.propose(features, sizes, counts.proposals)
-            roi_keys = random_keys(seeds[:, 1], counts.proposals + targets.boxes.shape[1])
-            rois, taps, positive = self._assign(proposals, targets, criterion, roi_keys, counts.rois, cells.layout)
-        bins, patches = gather(features.table, *taps, neighbours.clamp(min=0).flatten(1))
-        proposal_losses = self.proposer.losses(patches, neighbours >= 0, anchors)
-        logits, box_loss = self.head.learn(bins, rois)
-        class_losses, terms = criterion.class_losses(logits, rois, positive, targets)
-        return Losses(proposal_losses | class_losses | {"box": box_loss}, terms)
+        losses = Losses({}, {})
+        for number, head in enumerate(self.heads):
+            count, share = counts.rois, FOREGROUND_SHARE
+            if number:  # A later stage of a cascade sees better boxes, so half as many hold as much foreground.
+                count, share = max(count // 2, 1), 2 * share
+            with torch.no_grad():
+                keys = random_keys(seeds[:, 1] + number, proposals.shape[1] + targets.boxes.shape[1])
+                rois, taps, positive = self._assign(proposals, targets, criterion, keys, count, share, cells.layout)
+            if number:
+                bins, _ = gather(features.table, *taps)
+            else:
+                bins, patches = gather(features.table, *taps, neighbours.clamp(min=0).flatten(1))
+                losses = Losses(self.proposer.losses(patches, neighbours >= 0, anchors), {})
+            logits, deltas, box_loss = head.learn(bins, rois)
+            losses = losses.plus(criterion.class_losses(logits, rois, positive, targets, number))
+            losses = losses.plus(Losses({"box": box_loss}, {}))
+            if head is not self.heads[-1]:
+                proposals = head.moved(rois.boxes, deltas.detach(), sizes) * rois.valid[..., None]
+        return losses
 
     def encode(self, images: Tensor) -> Features:
         make = grid.__wrapped__ if exporting() else grid  # A symbolic size cannot be cached.
@@ -67,17 +86,23 @@ class FasterRCNN(Detector):
         return propose(features.outputs, features.grid.anchors, sizes, count)
 
     def decode(self, features: Features, sizes: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        proposals = self.propose(features, sizes, max(self.architecture.proposals, 2 * count))
-        return self.head.detections(self._pool(features, proposals), proposals, sizes, count)
+        boxes = self.propose(features, sizes, max(self.architecture.proposals, 2 * count))
+        real, scores = area(boxes) > 0, []
+        for head in self.heads:
+            logits, deltas = head(self._pool(features, boxes))
+            boxes = head.moved(boxes, deltas, sizes)
+            scores.append(logits.sigmoid())
+        mean = torch.stack(scores).mean(0) * real[..., None]
+        return best_detections(boxes, mean, count, self.architecture.box_voting)
 
-    def classify(self, features: Features, boxes: Tensor) -> Tensor:
-        return self.head(self._pool(features, boxes))[0]
+    def classify(self, features: Features, boxes: Tensor, head: int) -> Tensor:
+        return self.heads[head](self._pool(features, boxes))[0]
 
     def class_layers(self) -> list[nn.Module]:
-        return [self.head.logits]
+        return [head.logits for head in self.heads]
 
     def pretrained_depths(self) -> dict[nn.Parameter, int]:
-        return dict.fromkeys(self.backbone.parameters(), 0)
+        return self.backbone.depths()
 
     def freeze(self) -> None:
         self.backbone.freeze()
@@ -94,8 +119,15 @@ class FasterRCNN(Detector):
 
     @stage(per_shape=False)
     def _assign(
-        self, proposals: Tensor, targets: Targets, criterion: Criterion, keys: Tensor, count: int, layout: Layout
+        self,
+        proposals: Tensor,
+        targets: Targets,
+        criterion: Criterion,
+        keys: Tensor,
+        count: int,
+        share: float,
+        layout: Layout,
     ) -> tuple[Sample, tuple[Tensor, Tensor], Tensor]:
         """Match, sample and label the proposals."""
-        rois, positive = criterion.label(sample_proposals(proposals, targets, keys, count), targets)
+        rois, positive = criterion.label(sample_proposals(proposals, targets, keys, count, share), targets)
         return rois, pooling_taps(layout, rois.boxes, self.architecture), positive

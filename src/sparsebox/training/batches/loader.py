@@ -17,7 +17,7 @@ from sparsebox.inference.pixels import stack
 from sparsebox.sampling import Extra, Targets
 from sparsebox.training.batches.dataset import DetectionDataset, Example
 from sparsebox.training.batches.sampler import BatchSampler, Order
-from sparsebox.training.batches.transforms import mirrored, recoloured, resized
+from sparsebox.training.batches.transforms import cropped, mirrored, recoloured, resized
 
 
 class Batch(NamedTuple):
@@ -46,6 +46,7 @@ class DetectionLoader(torch.utils.data.DataLoader[Any]):
     Args:
         short_edge: The range from which each image's shorter side is drawn.
         long_edge: The most that its longer side may be.
+        crop: Show only a random window of each image, of about this many pixels a side.
         flip: Mirror half of the images.
         colour_jitter: Vary brightness, contrast and saturation by up to this share.
         repeat_below: Show the images of classes that are boxed in less than this share of images more often.
@@ -65,6 +66,7 @@ class DetectionLoader(torch.utils.data.DataLoader[Any]):
         *,
         short_edge: tuple[int, int] = (650, 1056),
         long_edge: int = 1333,
+        crop: int | None = None,
         flip: bool = True,
         colour_jitter: float = 0.0,
         repeat_below: float = 0.0,
@@ -81,7 +83,7 @@ class DetectionLoader(torch.utils.data.DataLoader[Any]):
         self._balanced = partial(_balanced, dataset=dataset.data, share=class_balance)
         fill |= shard[1] > 1
         self.plan = BatchSampler(
-            dataset.data.images.size, batch_size, short_edge, long_edge, seed, canvases, None, fill
+            dataset.data.images.size, batch_size, short_edge, long_edge, seed, canvases, None, fill, crop
         )
         if batch_size < shard[1]:
             raise InputError(f"To give each of {shard[1]} processes an image, batch_size must be at least that.")
@@ -141,19 +143,34 @@ class _Batches(torch.utils.data.Dataset[Batch | InputError]):
                 if not self.skip_unreadable:
                     return error  # Raised in a worker, it would reach the user wrapped in a traceback.
                 example, unreadable[image] = self.examples.blank(image), str(error)
-            examples.append(self._augmented(example, order.sizes[place].tolist(), random))
+            examples.append(self._augmented(example, order.sizes[place].tolist(), order.canvas, random))
             seeds.append(random.integers(2**32, size=2).tolist())
         images, sizes = stack([example.image.permute(1, 2, 0).numpy() for example in examples], order.canvas)
         indices = torch.from_numpy(order.images[places])
         return Batch(images, sizes, targets_of(examples, self.box_step), indices, torch.tensor(seeds), unreadable)
 
-    def _augmented(self, example: Example, size: list[int], random: np.random.Generator) -> Example:
+    def _augmented(
+        self, example: Example, size: list[int], canvas: tuple[int, int], random: np.random.Generator
+    ) -> Example:
         example = resized(example, size)
+        if size[0] > canvas[0] or size[1] > canvas[1]:
+            example = cropped(example, _crop_corner(example, canvas, random), canvas)
         if self.flip and random.random() < 0.5:
             example = mirrored(example)
         if self.colour_jitter:
             example = recoloured(example, *(1 + random.uniform(-self.colour_jitter, self.colour_jitter, 3)))
         return example
+
+
+def _crop_corner(example: Example, canvas: tuple[int, int], random: np.random.Generator) -> list[int]:
+    """Draw the `(x, y)` of a window. Half of the windows hold the centre of a box, as objects may be few and small."""
+    window = np.array(canvas[::-1])
+    low, high = np.zeros(2, int), (np.array(example.image.shape[:0:-1]) - window).clip(min=0)
+    objects = example.boxes[~example.regions].numpy()
+    if len(objects) and random.random() < 0.5:
+        centre = random.choice(objects).reshape(2, 2).mean(0).astype(int)
+        low, high = (centre - window + 1).clip(0, high), centre.clip(0, high)
+    return random.integers(low, high, endpoint=True).tolist()
 
 
 def start_worker(_: int) -> None:

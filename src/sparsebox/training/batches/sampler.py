@@ -30,6 +30,7 @@ class BatchSampler:
         sizes: `(N, 2)` each image's own height and width.
         short_edge: The range from which each view's shorter side is drawn.
         repeats: `(N,)` how often to show each image, relative to the others; once each if `None`.
+        crop: The most that a side of a canvas may be. Larger views are to be cropped, where they otherwise shrink.
         fill: Whether to fill an epoch's last batch with images seen before, which keeps its shape.
     """
 
@@ -41,6 +42,7 @@ class BatchSampler:
     most_canvases: int = 8
     repeats: np.ndarray | None = None
     fill: bool = False
+    crop: int | None = None
 
     def __len__(self) -> int:
         return -(-len(self.sizes) // self.batch_size)
@@ -49,7 +51,7 @@ class BatchSampler:
     def canvases(self) -> np.ndarray:
         """`(C, 2)` sizes, smallest first: those of typical views, joined in pairs where that adds least padding."""
         random = np.random.default_rng(self.seed)
-        views = self._view_sizes(random.integers(len(self.sizes), size=2000), random)
+        views = self._view_sizes(random.integers(len(self.sizes), size=2000), random).clip(max=self.crop)
         canvases, counts = np.unique(padded_sizes(views).astype(np.int64), axis=0, return_counts=True)
         while len(canvases) > self.most_canvases:
             joined, pixels = np.maximum(canvases[:, None], canvases), canvases.prod(1) * counts
@@ -73,13 +75,15 @@ class BatchSampler:
             images = np.resize(images, len(self) * self.batch_size)
         sizes = self._view_sizes(images, random)
         # Sorted by canvas, only the few batches that straddle two of them have to shrink an image.
-        fits = self._fits(sizes)
+        fits = self._fits(sizes.clip(max=self.crop))
         by_shape = np.argsort(np.argsort(self.canvases[:, 0] / self.canvases[:, 1], kind="stable"))
         queue = np.argsort(by_shape[fits.argmax(1)], kind="stable")
         for step, batch in zip(steps, random.permutation(len(self))[steps], strict=True):
             rows = queue[batch * self.batch_size :][: self.batch_size]
             canvas = fits[rows].min(0).argmax()
-            shrunk = (sizes[rows] * fits[rows, canvas, None]).astype(np.int32).clip(min=1)
+            shrunk = sizes[rows]
+            if self.crop is None:
+                shrunk = (shrunk * fits[rows, canvas, None]).astype(np.int32).clip(min=1)
             yield Order(images[rows], shrunk, tuple(self.canvases[canvas].tolist()), (self.seed, epoch, step, 2))
 
     def _shown(self, random: np.random.Generator) -> np.ndarray:

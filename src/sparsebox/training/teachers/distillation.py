@@ -30,7 +30,9 @@ class Distiller:
         self.knows = knows.to(detector.device)
 
     @torch.no_grad()
-    def look(self, images: Tensor, sizes: Tensor, targets: Targets) -> tuple[Targets, Callable[[Tensor], SoftTargets]]:
+    def look(
+        self, images: Tensor, sizes: Tensor, targets: Targets
+    ) -> tuple[Targets, Callable[[Tensor, int], SoftTargets]]:
         """Return the targets with the unlabelled objects that it finds, and this batch's `Criterion.teacher`.
 
         The objects are boxes of no class. They keep the student's box regression at work on the old objects, and bring
@@ -50,7 +52,7 @@ class Distiller:
         )
 
         @torch.no_grad()
-        def teacher(sampled: Tensor) -> SoftTargets:
-            return SoftTargets(self.detector.classify(features, sampled), taught[:, None])
+        def teacher(sampled: Tensor, head: int) -> SoftTargets:
+            return SoftTargets(self.detector.classify(features, sampled, head), taught[:, None])
 
         return targets, teacher
