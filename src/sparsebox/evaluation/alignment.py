@@ -7,8 +7,8 @@ from typing import cast
 import numpy as np
 
 from sparsebox.console import log
-from sparsebox.data.dataset import Dataset
-from sparsebox.data.detections import Detections, ScoredBoxes
+from sparsebox.data import Dataset, Detections
+from sparsebox.data.detections import ScoredBoxes
 from sparsebox.errors import InputError, listing, unknown
 from sparsebox.evaluation.error_analysis import neighbours
 from sparsebox.evaluation.pairing import AMBIGUOUS, by_number, find_classes, find_images, image_names, other_images

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Dataset
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.compiled import kernel
 from sparsebox.evaluation.matching import Matches, own_area, shared_area

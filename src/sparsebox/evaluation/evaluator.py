@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsebox.data.classes import Classes
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Boxes, Classes, Coverage, Dataset, Images, Labels, Source, State
 from sparsebox.data.detections import ScoredBoxes, check_numbers
-from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source, State
 from sparsebox.errors import InputError, unknown
 from sparsebox.evaluation.matching import match
 from sparsebox.evaluation.protocols import choose_protocol

@@ -12,9 +12,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from sparsebox.boxes import side
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Coverage, Dataset, State
 from sparsebox.data.detections import ScoredBoxes
-from sparsebox.data.tables import Coverage, State
 from sparsebox.evaluation.compiled import blocks, in_parallel, kernel
 from sparsebox.evaluation.protocols import Protocol, Role
 from sparsebox.evaluation.ranking import group, rank

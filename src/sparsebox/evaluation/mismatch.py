@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from sparsebox.console import log
-from sparsebox.data.detections import Detections, ScoredBoxes
+from sparsebox.data import Detections
+from sparsebox.data.detections import ScoredBoxes
 from sparsebox.errors import InputError, listing
 from sparsebox.evaluation.error_analysis import Neighbours, neighbours
 from sparsebox.evaluation.pairing import by_number

@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsebox.data.classes import Classes
-from sparsebox.data.dataset import Dataset, split_name
-from sparsebox.data.detections import Detections
+from sparsebox.data import Classes, Dataset, Detections
+from sparsebox.data.dataset import split_name
 from sparsebox.errors import InputError, listing
 from sparsebox.formats.reading.folders import stem_of
 

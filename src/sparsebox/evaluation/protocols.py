@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Dataset
 from sparsebox.errors import InputError, unknown
 
 NO_LIMIT = 2**31 - 1

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypedDict, Unpack
 
-from sparsebox.data.dataset import Dataset
-from sparsebox.data.detections import Detections, ScoredBoxes, check_numbers
+from sparsebox.data import Boxes, Dataset, Detections
+from sparsebox.data.detections import ScoredBoxes, check_numbers
 from sparsebox.data.hierarchy import expand, expand_labels
-from sparsebox.data.tables import Boxes
 from sparsebox.errors import InputError
 from sparsebox.evaluation import mismatch
 from sparsebox.evaluation.alignment import counted_from_zero, image_rows, relabel, same_unit

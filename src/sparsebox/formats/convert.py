@@ -7,8 +7,7 @@ from typing import Unpack
 import numpy as np
 
 from sparsebox.console import log
-from sparsebox.data.dataset import Dataset
-from sparsebox.data.tables import Coverage
+from sparsebox.data import Coverage, Dataset
 from sparsebox.errors import InputError
 from sparsebox.files import PathLike, new_folder, refuse_existing
 from sparsebox.formats.datasets import FORMATS, check_format

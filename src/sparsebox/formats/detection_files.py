@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from sparsebox.data.detections import Detections, check_numbers
+from sparsebox.data import Detections
+from sparsebox.data.detections import check_numbers
 from sparsebox.errors import InputError, unknown
 from sparsebox.files import PathLike, new_file, new_folder, refuse_existing
 from sparsebox.formats.detections import DETECTION_FORMATS, recognised, text, writable

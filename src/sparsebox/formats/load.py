@@ -7,7 +7,7 @@ from typing import TypedDict, Unpack
 
 import numpy as np
 
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Dataset
 from sparsebox.data.gaps import declare
 from sparsebox.data.problems import enforce
 from sparsebox.errors import InputError, listing, unknown

@@ -8,11 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from sparsebox.console import progress
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Boxes, Dataset
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.data.images import read_size
 from sparsebox.data.problems import Problems, enforce
-from sparsebox.data.tables import Boxes
 from sparsebox.errors import InputError
 
 AnyBoxes = TypeVar("AnyBoxes", Boxes, ScoredBoxes)

@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Coverage, Dataset, Labels, State
 from sparsebox.data.gaps import declare
-from sparsebox.data.tables import Coverage, Labels, State
 from sparsebox.errors import InputError
 from sparsebox.formats.reading.folders import STATES, folded, stem_of
 from sparsebox.formats.reading.origin import Origin

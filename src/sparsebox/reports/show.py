@@ -6,9 +6,8 @@ from typing import Unpack
 
 import numpy as np
 
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Dataset, State
 from sparsebox.data.images import read_image
-from sparsebox.data.tables import State
 from sparsebox.files import PathLike
 from sparsebox.formats.load import Data, Reading, load
 from sparsebox.reports.draw import class_colour, draw_boxes, join, tag, text_size

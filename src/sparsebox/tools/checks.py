@@ -13,8 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsebox.console import progress
-from sparsebox.data.classes import Classes
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Classes, Dataset
 from sparsebox.data.images import read_image, read_size
 from sparsebox.data.problems import Problems
 from sparsebox.errors import InputError, listing

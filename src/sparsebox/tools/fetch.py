@@ -13,8 +13,8 @@ import numpy as np
 import requests
 
 from sparsebox.console import log, progress
-from sparsebox.data.classes import Classes
-from sparsebox.data.dataset import Dataset, split_name
+from sparsebox.data import Classes, Dataset
+from sparsebox.data.dataset import split_name
 from sparsebox.data.hierarchy import expand_labels
 from sparsebox.data.relabel import only
 from sparsebox.errors import InputError, unknown

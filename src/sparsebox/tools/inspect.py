@@ -10,9 +10,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from sparsebox.boxes import area
-from sparsebox.data.dataset import Dataset, is_held_out
+from sparsebox.data import Coverage, Dataset, State
+from sparsebox.data.dataset import is_held_out
 from sparsebox.data.problems import Problems
-from sparsebox.data.tables import Coverage, State
 from sparsebox.display import Displayed
 from sparsebox.errors import InputError
 from sparsebox.formats.load import Data, Reading, load

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsebox.console import log
+from sparsebox.data import Coverage, Dataset, Images, Source, State
 from sparsebox.data.alignment import aligned, united_classes
-from sparsebox.data.dataset import Dataset, is_held_out
-from sparsebox.data.tables import Coverage, Images, Source, State
+from sparsebox.data.dataset import is_held_out
 from sparsebox.errors import InputError, listing
 from sparsebox.files import PathLike, refuse_existing
 from sparsebox.formats.convert import save

@@ -9,10 +9,8 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from sparsebox.boxes import aiou
-from sparsebox.data.classes import Classes
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Boxes, Classes, Dataset, Labels
 from sparsebox.data.hierarchy import copies
-from sparsebox.data.tables import Boxes, Labels
 from sparsebox.display import Displayed
 from sparsebox.errors import InputError
 from sparsebox.files import PathLike, new_file, refuse_existing

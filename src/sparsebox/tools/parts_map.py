@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from sparsebox.data.classes import Classes
+from sparsebox.data import Classes
 from sparsebox.errors import InputError, unknown
 from sparsebox.files import read_yaml
 

@@ -8,8 +8,7 @@ from typing import Unpack
 import numpy as np
 
 from sparsebox.console import log
-from sparsebox.data.dataset import Dataset
-from sparsebox.data.tables import Boxes, Coverage, Labels, State
+from sparsebox.data import Boxes, Coverage, Dataset, Labels, State
 from sparsebox.errors import InputError, listing
 from sparsebox.files import PathLike, refuse_existing
 from sparsebox.formats.convert import save

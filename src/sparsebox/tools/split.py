@@ -8,7 +8,8 @@ from typing import Unpack
 import numpy as np
 
 from sparsebox.console import log
-from sparsebox.data.dataset import Dataset, split_name
+from sparsebox.data import Dataset
+from sparsebox.data.dataset import split_name
 from sparsebox.errors import InputError, counted, listing
 from sparsebox.files import PathLike, refuse_existing
 from sparsebox.formats.convert import save

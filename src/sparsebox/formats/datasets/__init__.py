@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Dataset
 from sparsebox.errors import InputError, unknown
 from sparsebox.formats.datasets import coco, native, openimages, text, voc, yolo
 from sparsebox.formats.reading.origin import Origin

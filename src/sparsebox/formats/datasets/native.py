@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparsebox.data.classes import Classes
-from sparsebox.data.dataset import Dataset
-from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source, State, Table
+from sparsebox.data import Boxes, Classes, Coverage, Dataset, Images, Labels, Source, State
+from sparsebox.data.tables import Table
 from sparsebox.errors import InputError
 from sparsebox.files import check_version, read_json, relative_path
 from sparsebox.formats.reading.folders import MANIFEST

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from sparsebox.data.classes import Classes, clean_name
-from sparsebox.data.dataset import Dataset
-from sparsebox.data.tables import Boxes, Images
+from sparsebox.data import Boxes, Classes, Dataset, Images
+from sparsebox.data.classes import clean_name
 from sparsebox.formats.reading.box_checks import check_boxes
 from sparsebox.formats.reading.class_files import read_classes
 from sparsebox.formats.reading.folders import head

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from sparsebox.data.detections import Detections
+from sparsebox.data import Detections
 from sparsebox.formats.detections import coco, openimages, text
 from sparsebox.formats.reading.detections import Hints
 from sparsebox.formats.writing.detections import Append

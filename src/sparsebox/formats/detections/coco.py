@@ -16,7 +16,8 @@ import pyarrow.compute as pc
 
 from sparsebox.boxes import side
 from sparsebox.console import log
-from sparsebox.data.detections import Detections, ScoredBoxes, batches
+from sparsebox.data import Detections
+from sparsebox.data.detections import ScoredBoxes, batches
 from sparsebox.errors import InputError
 from sparsebox.formats.reading.detections import Hints, Keys, assemble, keys
 from sparsebox.formats.reading.folders import head

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsebox.data.detections import Detections, ScoredBoxes, batches, rows_of
+from sparsebox.data import Detections
+from sparsebox.data.detections import ScoredBoxes, batches, rows_of
 from sparsebox.errors import InputError
 from sparsebox.formats.reading.detections import Hints, Keys, assemble, keys
 from sparsebox.formats.reading.rows import decoded, find_header, numbers, read_csv

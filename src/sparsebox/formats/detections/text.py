@@ -14,7 +14,8 @@ import numpy as np
 import pyarrow as pa
 
 from sparsebox.console import log
-from sparsebox.data.detections import Detections, ScoredBoxes, rows_of
+from sparsebox.data import Detections
+from sparsebox.data.detections import ScoredBoxes, rows_of
 from sparsebox.data.problems import Problems, enforce
 from sparsebox.errors import InputError
 from sparsebox.files import read_json

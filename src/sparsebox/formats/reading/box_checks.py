@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sparsebox.data import Boxes
 from sparsebox.data.problems import Problems, Severity, Where
-from sparsebox.data.tables import Boxes
 
 _STRAY = 0.01  # the share of swapped boxes above which the file's whole convention is in doubt
 

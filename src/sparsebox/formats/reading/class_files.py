@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsebox.data.classes import MAX_HIERARCHY_DEPTH, Classes, clean_name
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Classes, Coverage, Dataset
+from sparsebox.data.classes import MAX_HIERARCHY_DEPTH, clean_name
 from sparsebox.data.names import unique_names
-from sparsebox.data.tables import Coverage
 from sparsebox.errors import InputError, listing
 from sparsebox.files import read_json, read_text, read_yaml
 from sparsebox.formats.reading.rows import read_lines

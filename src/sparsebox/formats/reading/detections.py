@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from sparsebox.data.detections import Detections, ScoredBoxes, check_numbers
+from sparsebox.data import Detections
+from sparsebox.data.detections import ScoredBoxes, check_numbers
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow.compute as pc
 
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Dataset
 from sparsebox.errors import counted
 from sparsebox.formats.reading.folders import folded, stem_of
 from sparsebox.formats.reading.origin import Origin

@@ -10,12 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsebox.data.classes import Classes
-from sparsebox.data.dataset import Dataset, split_name
+from sparsebox.data import Boxes, Classes, Coverage, Dataset, Images, Labels, Source
+from sparsebox.data.dataset import split_name
 from sparsebox.data.names import distinct
 from sparsebox.data.problems import Problems
 from sparsebox.data.relabel import relabelled
-from sparsebox.data.tables import Boxes, Coverage, Images, Labels, Source
 from sparsebox.errors import InputError, listing
 from sparsebox.formats.reading.class_files import MAX_CLASSES
 from sparsebox.formats.reading.origin import Origin

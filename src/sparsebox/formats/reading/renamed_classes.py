@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sparsebox.data.classes import Classes
+from sparsebox.data import Classes
 from sparsebox.data.problems import Problems
 from sparsebox.errors import InputError, listing
 

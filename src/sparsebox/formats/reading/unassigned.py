@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
-from sparsebox.data.dataset import TRAINING, Dataset, is_held_out
+from sparsebox.data import Dataset
+from sparsebox.data.dataset import TRAINING, is_held_out
 from sparsebox.data.problems import Problems
 from sparsebox.errors import counted, listing
 from sparsebox.formats.reading.origin import Origin

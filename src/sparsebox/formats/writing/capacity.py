@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparsebox.data.dataset import Dataset
-from sparsebox.data.tables import Labels, State
+from sparsebox.data import Dataset, Labels, State
 from sparsebox.errors import listing
 
 _FLAGS = {

@@ -11,10 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from sparsebox.console import progress
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Boxes, Dataset
 from sparsebox.data.images import SUFFIXES, read_size
 from sparsebox.data.names import distinct
-from sparsebox.data.tables import Boxes
 from sparsebox.errors import InputError
 from sparsebox.formats.reading.folders import stem_of
 from sparsebox.formats.reading.split_names import NO_SPLITS

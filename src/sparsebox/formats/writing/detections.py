@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sparsebox.data.detections import Detections, ScoredBoxes
+from sparsebox.data import Detections
+from sparsebox.data.detections import ScoredBoxes
 from sparsebox.errors import InputError
 from sparsebox.formats.reading.folders import stem_of
 

@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 
 from sparsebox.console import progress
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Dataset
 
 _TAIL = 1024
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Dataset
 from sparsebox.tools.copies.find import groups_of, image_files, picture_numbers
 
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsebox.data.dataset import Dataset
-from sparsebox.data.tables import Coverage, State
+from sparsebox.data import Coverage, Dataset, State
 from sparsebox.errors import InputError, listing
 from sparsebox.tools.merging.inputs import Input
 

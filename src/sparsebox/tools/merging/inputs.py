@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsebox.data.classes import Classes, clean_name
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Classes, Dataset
+from sparsebox.data.classes import clean_name
 from sparsebox.data.gaps import declare
 from sparsebox.data.names import distinct
 from sparsebox.errors import InputError, unknown

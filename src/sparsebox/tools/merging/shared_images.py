@@ -8,9 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from sparsebox.boxes import iou
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Boxes, Dataset, Labels, State
 from sparsebox.data.images import read_size
-from sparsebox.data.tables import Boxes, Labels, State
 from sparsebox.errors import InputError
 from sparsebox.formats.sizes import with_these_sizes
 from sparsebox.tools.copies.sides import on_one_side, pictures_across

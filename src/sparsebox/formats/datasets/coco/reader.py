@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from sparsebox.data.classes import Classes
-from sparsebox.data.dataset import Dataset, split_name
+from sparsebox.data import Boxes, Classes, Coverage, Dataset, Images, Labels, State
+from sparsebox.data.dataset import split_name
 from sparsebox.data.names import unique_names
 from sparsebox.data.problems import Problems
-from sparsebox.data.tables import Boxes, Coverage, Images, Labels, State
 from sparsebox.errors import InputError
 from sparsebox.files import read_text
 from sparsebox.formats.reading.box_checks import check_boxes

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsebox.boxes import area
-from sparsebox.data.dataset import Dataset
-from sparsebox.data.tables import State
+from sparsebox.data import Dataset, State
 from sparsebox.formats.writing.datasets import Written, by_image, file_splits, in_pixels, place_images
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsebox.data.classes import Classes, clean_name
-from sparsebox.data.dataset import Dataset, split_name
+from sparsebox.data import Boxes, Classes, Coverage, Dataset, Images, Labels, State
+from sparsebox.data.classes import clean_name
+from sparsebox.data.dataset import split_name
 from sparsebox.data.images import SUFFIXES
 from sparsebox.data.names import unique_names
 from sparsebox.data.problems import Problems, Where
-from sparsebox.data.tables import Boxes, Coverage, Images, Labels, State
 from sparsebox.errors import InputError, listing
 from sparsebox.formats.reading.box_checks import check_boxes
 from sparsebox.formats.reading.class_files import read_classes, read_hierarchy

@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Dataset, State
 from sparsebox.data.names import distinct
-from sparsebox.data.tables import State
 from sparsebox.formats.reading.class_files import write_hierarchy
 from sparsebox.formats.reading.folders import stem_of
 from sparsebox.formats.spreadsheets import escaped

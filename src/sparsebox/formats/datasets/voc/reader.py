@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from lxml import etree
 
-from sparsebox.data.classes import Classes, clean_name
-from sparsebox.data.dataset import Dataset, split_name
+from sparsebox.data import Boxes, Classes, Coverage, Dataset, Images, Labels, State
+from sparsebox.data.classes import clean_name
+from sparsebox.data.dataset import split_name
 from sparsebox.data.images import SUFFIXES
-from sparsebox.data.tables import Boxes, Coverage, Images, Labels, State
 from sparsebox.errors import InputError, listing
 from sparsebox.formats.reading.box_checks import check_boxes
 from sparsebox.formats.reading.class_files import read_classes

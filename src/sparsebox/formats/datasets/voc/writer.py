@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from lxml import etree
 
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Dataset
 from sparsebox.formats.reading.class_files import REAL_BACKGROUND
 from sparsebox.formats.reading.folders import stem_of
 from sparsebox.formats.reading.split_names import NO_SPLITS

@@ -10,12 +10,7 @@ from typing import Any
 from sparsebox.data.dataset import split_name
 from sparsebox.errors import InputError, listing
 from sparsebox.files import read_text, read_yaml
-from sparsebox.formats.datasets.yolo.paths import (
-    IMAGE_FOLDERS,
-    has_labels,
-    literally,
-    resolve,
-)
+from sparsebox.formats.datasets.yolo.paths import IMAGE_FOLDERS, has_labels, literally, resolve
 from sparsebox.formats.datasets.yolo.shapes import Task
 from sparsebox.formats.reading.folders import head, moved, shallowest
 from sparsebox.formats.reading.origin import Origin

@@ -9,12 +9,7 @@ from sparsebox.data.images import SUFFIXES
 from sparsebox.data.problems import Problems
 from sparsebox.errors import listing
 from sparsebox.formats.datasets.yolo.config import Config
-from sparsebox.formats.datasets.yolo.paths import (
-    files_in,
-    labels_twin,
-    resolve,
-    with_labels,
-)
+from sparsebox.formats.datasets.yolo.paths import files_in, labels_twin, resolve, with_labels
 from sparsebox.formats.reading.folders import DETECTIONS_NOTE, folded, moved, stem_of, walk
 from sparsebox.formats.reading.origin import Origin
 from sparsebox.formats.reading.rows import read_lines

@@ -4,10 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sparsebox.data.classes import Classes
-from sparsebox.data.dataset import Dataset
+from sparsebox.data import Boxes, Classes, Dataset, Images
 from sparsebox.data.problems import Problems
-from sparsebox.data.tables import Boxes, Images
 from sparsebox.errors import InputError, listing
 from sparsebox.formats.datasets.yolo.config import Config, find_config, names_file
 from sparsebox.formats.datasets.yolo.layout import Entry, Scan

@@ -10,7 +10,8 @@ import yaml
 
 from sparsebox.boxes import area
 from sparsebox.console import log
-from sparsebox.data.dataset import Dataset, is_held_out
+from sparsebox.data import Dataset
+from sparsebox.data.dataset import is_held_out
 from sparsebox.formats.reading.folders import stem_of
 from sparsebox.formats.writing.datasets import (
     Written,
