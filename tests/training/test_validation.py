@@ -6,7 +6,7 @@ from PIL import Image
 
 from sparsebox import InputError, load
 from sparsebox.data import State
-from sparsebox.experiments.datasets import material
+from sparsebox.experiments.datasets import grid_datasets
 from sparsebox.experiments.grid import find_grid, read_grid
 from sparsebox.training import DetectionDataset
 from sparsebox.training.settings import Settings
@@ -76,11 +76,11 @@ def test_a_stage_that_has_begun_keeps_its_images(leaky, tmp_path):
 def test_an_experiment_scores_no_copy(leaky):
     grid = read_grid(find_grid("table3"), {})
     grid = replace(grid, split=None, score_on=None)
-    assert ids(material(leaky, grid).truth) == ["val-002"]
+    assert ids(grid_datasets(leaky, grid).truth) == ["val-002"]
     only_copies = leaky.select(np.arange(len(leaky)) != 13)
-    assert ids(material(only_copies, grid).truth) == ids(leaky.split("test"))
+    assert ids(grid_datasets(only_copies, grid).truth) == ids(leaky.split("test"))
     with pytest.raises(InputError, match="Every image of val is a copy"):
-        material(only_copies, replace(grid, score_on="val"))
+        grid_datasets(only_copies, replace(grid, score_on="val"))
 
 
 @pytest.mark.parametrize("separate", [True, False])
