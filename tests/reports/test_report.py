@@ -213,3 +213,7 @@ def test_bad_input_is_refused(scenes, run, tmp_path, monkeypatch, cli, arguments
     result = cli("report", *arguments.split())
     assert result.code == 2 and message in result.err
     assert [file.read_text() for file in tmp_path.glob("*.html")] == ["mine"]
+
+
+def test_the_page_that_training_writes_is_the_one_made_from_the_stored_files(run):
+    assert (run / "report.html").is_file() and report(run) == run / "report.html"

@@ -26,12 +26,10 @@ def aligned(dataset: Dataset, detections: Detections | PathLike, trust_ids: bool
     return paired.found[paired.found.label >= 0]
 
 
-def validation_scores(run: Path, found: Detections | None = None, **options: Any) -> Scores | None:
-    """Score a run's stored validation, if it has one. `found` spares reading its detections."""
+def validation_scores(run: Path, **options: Any) -> Scores | None:
+    """Score a run's stored validation, if it has one. The options are `evaluate`'s."""
     truth, file = run / VALIDATION_LABELS, run / VALIDATION_DETECTIONS
-    if not truth.is_dir() or (found is None and not file.is_file()):
-        return None
-    return evaluate(truth, file if found is None else found, trust_ids=True, **options)
+    return evaluate(truth, file, trust_ids=True, **options) if truth.is_dir() and file.is_file() else None
 
 
 def named(found: ScoredBoxes, dataset: Dataset) -> Detections:

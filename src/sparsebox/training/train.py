@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, cast
 
 from sparsebox.console import log
-from sparsebox.data import Dataset, Detections
+from sparsebox.data import Dataset
 from sparsebox.distributed import group
 from sparsebox.distributed.interrupts import stop_requests
 from sparsebox.distributed.launch import launch
 from sparsebox.errors import InputError, counted
+from sparsebox.evaluation import Scores
 from sparsebox.files import PathLike, locked, refuse_existing
 from sparsebox.formats.load import Data, Reading, load
 from sparsebox.inference.model_file import About
@@ -92,8 +93,8 @@ def train(
     def held_out() -> Dataset | None:
         return validation_images(*validation_data(whole, data, val, reading, val_complete), examples.data, resuming)
 
-    found = _run(run, examples, chosen, held_out, began)
-    log.info(f"The report is {group.first(lambda: run_report(run.folder, found))}")
+    scores = _run(run, examples, chosen, held_out, began)
+    log.info(f"The report is {group.first(lambda: run_report(run.folder, scores))}")
     return run.folder
 
 
@@ -104,8 +105,8 @@ def train_stage(dataset: Dataset, folder: Path, settings: Settings) -> None:
 
 def _run(
     run: Run, examples: DetectionDataset, settings: Settings, held_out: Callable[[], Dataset | None], began: float
-) -> Detections | None:
-    """Bring a run to its end, and return its detections in the validation images if it made any."""
+) -> Scores | None:
+    """Bring a run to its end, and return its validation scores if it has just validated. Only rank 0 has them."""
     # Choose the classes and the images, and settle the settings that depend on them.
     recorded = examples.data  # what the run must be given again when it resumes
     check_trainable(recorded)
@@ -177,7 +178,7 @@ def _announce(learner: Learner, steps: int) -> None:
 
 def _learn(
     run: Run, examples: DetectionDataset, validation: Dataset | None, learner: Learner, loader: DetectionLoader
-) -> Detections | None:
+) -> Scores | None:
     """Take up the checkpoint if there is one, train to the last step, and save the model."""
     dataset, settings, state = examples.data, learner.settings, run.restore() or {}
     old = settings.earlier_model
@@ -202,21 +203,22 @@ def _learn(
     with closing(logger), memory_advice(remedy), reused_memory(learner.device), stop_requests() as stop:
         fit(learner, loader, dataset, validator, self_training, run, logger, stop)
         log.info(logger.summary())
-        detections = validator.finish() if validator else None
-        group.first(lambda: _save(run, learner, validator, detections, old))
+        scores = None
+        if validator:
+            detections = validator.finish()
+            group.first(lambda: run.keep_validation(validator.dataset, detections))
+            scores = None if group.rank() else validator.scores(detections)
+        group.first(lambda: _save(run, learner, scores, old))
         if any(group.everyone(stop.is_set())):  # too late to matter to this run, but not to those after it
             raise KeyboardInterrupt
-        return detections
+        return scores
 
 
-def _save(
-    run: Run, learner: Learner, validator: Validator | None, detections: Detections | None, old: About | None
-) -> None:
+def _save(run: Run, learner: Learner, scores: Scores | None, old: About | None) -> None:
     """Save the model, with each class's confidence threshold from validation, or else from the `old` model."""
     thresholds = dict(old.thresholds) if old else {}
-    if validator is not None and detections is not None:
-        thresholds = best_thresholds(validator.scores(detections), thresholds)
-        run.keep_validation(validator.dataset, detections)
+    if scores:
+        thresholds = best_thresholds(scores, thresholds)
     names = learner.detector.classes.positions
     run.finish(learner.detector, {name: score for name, score in thresholds.items() if name in names})
     log.info(f"The model is {run.model}")
