@@ -90,7 +90,7 @@ def measure(make, data, settings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
-    parser.add_argument("--preset")
+    parser.add_argument("--preset", default="small", help="one with a ResNet, which the peer has too")
     parser.add_argument("--steps", type=int)
     arguments = vars(parser.parse_args())
     data = sparsebox.load(arguments.pop("data"))

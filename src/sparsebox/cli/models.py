@@ -163,7 +163,14 @@ def train(
     """
     from sparsebox.training.train import train
 
-    flags = {"method": method, "parts": parts, "preset": preset, "epochs": epochs, "steps": steps, "seed": seed}
+    flags: dict[str, Any] = {
+        "method": method,
+        "parts": parts,
+        "preset": preset,
+        "epochs": epochs,
+        "steps": steps,
+        "seed": seed,
+    }
     flags |= {"batch_size": batch_size, "backbone": backbone, "weights": weights, "device": device}
     flags |= {"classes": classes, "rarest": rarest, "minutes": minutes}
     given = chosen_settings(more, **flags, precision=precision, teacher=teacher, from_run=from_run)

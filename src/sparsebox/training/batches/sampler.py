@@ -51,7 +51,7 @@ class BatchSampler:
     def canvases(self) -> np.ndarray:
         """`(C, 2)` sizes, smallest first: those of typical views, joined in pairs where that adds least padding."""
         random = np.random.default_rng(self.seed)
-        views = self._view_sizes(random.integers(len(self.sizes), size=2000), random).clip(max=self.crop)
+        views = self._windows(self._view_sizes(random.integers(len(self.sizes), size=2000), random))
         canvases, counts = np.unique(padded_sizes(views).astype(np.int64), axis=0, return_counts=True)
         while len(canvases) > self.most_canvases:
             joined, pixels = np.maximum(canvases[:, None], canvases), canvases.prod(1) * counts
@@ -75,7 +75,7 @@ class BatchSampler:
             images = np.resize(images, len(self) * self.batch_size)
         sizes = self._view_sizes(images, random)
         # Sorted by canvas, only the few batches that straddle two of them have to shrink an image.
-        fits = self._fits(sizes.clip(max=self.crop))
+        fits = self._fits(self._windows(sizes))
         by_shape = np.argsort(np.argsort(self.canvases[:, 0] / self.canvases[:, 1], kind="stable"))
         queue = np.argsort(by_shape[fits.argmax(1)], kind="stable")
         for step, batch in zip(steps, random.permutation(len(self))[steps], strict=True):
@@ -97,6 +97,9 @@ class BatchSampler:
     def _view_sizes(self, images: np.ndarray, random: np.random.Generator) -> np.ndarray:
         edges = random.integers(min(self.short_edge), max(self.short_edge), len(images), endpoint=True)
         return scaled_sizes(self.sizes[images], edges, self.long_edge)
+
+    def _windows(self, sizes: np.ndarray) -> np.ndarray:
+        return sizes if self.crop is None else sizes.clip(max=self.crop)
 
     def _fits(self, sizes: np.ndarray) -> np.ndarray:
         """Return `(N, C)`: the scale, at most 1, at which each view fits each canvas."""
