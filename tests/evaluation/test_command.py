@@ -42,7 +42,7 @@ def test_the_table_names_the_protocol_and_what_was_left_out(cli, files):
     asked = ["--sweep", "--errors", "--against", files[1], "--bootstrap", 5, "--classes", NAMES[0], "--precision", 1]
     result = cli("evaluate", *files, "--incomplete", "all", *asked)
     assert result.code == 0
-    for text in ("Protocol coco", "Left out: 1 ", "overestimates", "[red]ä\\x1b[2J", "mAP 75.2", "95% interval"):
+    for text in ("Protocol coco", "Left out: 1 ", "may be too high", "[red]ä\\x1b[2J", "mAP 75.2", "95% interval"):
         assert text in result.out
     assert "\x1b" not in result.out
 

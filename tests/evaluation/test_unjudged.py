@@ -98,7 +98,7 @@ def test_the_command_and_the_report_count_them_for_each_class(cli, truth, tmp_pa
 def test_a_class_without_a_true_box_is_counted_too():
     truth = load(truth_of([(0, 1, A)]), incomplete="cat")
     scores = evaluate(truth, found_of([(0, "cat", B, 0.9), (0, "dog", A, 0.9)]))
-    assert scores.unjudged() == {"cat": (1, 1)} and "most of those of cat" in unjudged_note(scores)
+    assert scores.unjudged() == {"cat": (1, 1)} and "Most detections of cat" in unjudged_note(scores)
 
 
 def test_an_experiment_has_a_table_of_them(truth):

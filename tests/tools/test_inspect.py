@@ -110,7 +110,7 @@ def test_advice_fits_the_kind_of_gap_and_never_trains_on_test():
     merged = merge([data, plain_dataset({"3.jpg": ["b"]})])
     for dataset, words in (
         (data, "--incomplete"),
-        (sparsify(data, 0.5), "allows for that"),
+        (sparsify(data, 0.5), "only some of the images"),
         (merged, "not looked for"),
         (replace(data, labels=Labels([0], [0], [State.PARTIAL])), "not fully labelled"),
         (replace(data, labels=Labels([1], [0], [State.PARTIAL])), "--incomplete"),

@@ -235,7 +235,7 @@ def test_validation_pairs_classes_by_name_and_says_once_what_one_side_lacks(scen
     val = only(scenes.split("test"), scenes.classes.mask("car,house"))
     val = replace(val, classes=replace(val.classes, ids=data.classes.ids))  # the model's id of house is car here
     run = train(data, tmp_path / "run", val=val, **TINY | {"validations": 1})
-    assert caplog.text.count("wheel") == 1 and "in the validation images: wheel." in caplog.text
+    assert caplog.text.count("wheel") == 1 and "no box of them: wheel." in caplog.text
     assert "their AP will be 0: car." in caplog.text
     found = evaluate(val, run / "validation.json").matches.found
     assert {val.classes.names[label] for label in found.label if label >= 0} == {"house"}

@@ -113,7 +113,7 @@ def test_a_run_resumes_with_what_its_reviews_found(sparse, tmp_path, monkeypatch
     whole = train(sparse, tmp_path / "whole", **settings)
     entries = [json.loads(line) for line in (whole / "log.jsonl").read_text().splitlines()]
     assert [entry["step"] for entry in entries if entry.get("new_boxes")] == [4, 7]
-    assert "Only some wheel are boxed" in caplog.text
+    assert "Only some objects of these classes have a box: wheel." in caplog.text
 
     monkeypatch.setattr(Learner, "step", lambda self, batch, at, steps: 1 / (at - 6) and step(self, batch, at, steps))
     with pytest.raises(ZeroDivisionError):

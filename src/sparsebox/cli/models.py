@@ -129,7 +129,8 @@ def train(
         int | None, typer.Option(metavar="N", help="The number of training steps, instead of --epochs.")
     ] = None,
     minutes: Annotated[
-        float | None, typer.Option(metavar="N", help="Train for as many steps as fit in this time.")
+        float | None,
+        typer.Option(metavar="N", help="A time limit: train for as many steps as fit. --steps overrides it."),
     ] = None,
     batch_size: Annotated[
         int | None, typer.Option(metavar="N", help="Images per step, over all GPUs together.")
@@ -139,7 +140,10 @@ def train(
     ] = None,
     weights: Annotated[
         str | None,
-        typer.Option(metavar="PATH", help="The backbone's weights: imagenet (downloaded), random, a file or a folder."),
+        typer.Option(
+            metavar="PATH",
+            help="The backbone's weights: imagenet (downloaded), random, or a file or folder to train offline.",
+        ),
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The random seed. Default: 0.")] = None,
     device: Device = None,

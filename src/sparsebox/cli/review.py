@@ -64,8 +64,10 @@ def missing(
         for name, row in result.classes.items()
         if row["boxes"] or row["candidates"]
     )
-    print_table(["class", "boxes", "candidates", "where verified", "missing (estimate)"], rows)
-    print(f"\nWrote {counted(len(result.detections), 'candidate')} to {out}, best first.")
+    print_table(["class", "boxes", "candidates", "in fully labelled images", "labels missing (estimate)"], rows)
+    if any(row["boxes"] and row["missing_share"] is None for row in result.classes.values()):
+        print("? means that the model finds too few labelled objects of the class for an estimate.")
+    print(f"\nWrote {counted(len(result.detections), 'candidate')} to {out}, highest confidence first.")
     if result.page:
         print(f"To accept or reject them, open {result.page}")
 

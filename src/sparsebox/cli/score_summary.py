@@ -41,8 +41,8 @@ def print_scores(
         print("  ".join(rest))
     if document["left_out"]:
         print(
-            f"Left out: {document['left_out']:,} unmatched detections of classes that are unknown or partial in "
-            "their image."
+            f"Left out: {document['left_out']:,} detections that match no box. They are not false positives, because "
+            "their class is not fully labelled in their image."
         )
     for note in notes:
         print(printable(note))

@@ -42,7 +42,8 @@ def print_inspection(report: Mapping[str, Any]) -> None:
         digits = 0 if unit == "pixels" else 3
         least, low, median, high, most = (f"{sizes[key]:.{digits}f}" for key in ("min", "p5", "median", "p95", "max"))
         print(
-            f"Box size (root of area) in {unit}: median {median}, 90% from {low} to {high}, all from {least} to {most}."
+            f"Box size (square root of area) in {unit}: median {median}, 90% from {low} to {high}, "
+            f"all from {least} to {most}."
         )
         if unit == "pixels":
             print("Small (under 32): {small:,}. Medium: {medium:,}. Large (from 96): {large:,}.".format(**sizes))
@@ -85,7 +86,7 @@ def print_merge(merged: Dataset, out: Path, command: list[str]) -> None:
         print(f"Pictures whose copies were in several splits, and are now in one: {step['held_out']:,}.")
     lacking = [name for name, source in step["sources"].items() if len(source["classes"]) < len(merged.classes)]
     if options := [word for name in lacking if f"{name}:all" not in command for word in ("--absent", f"{name}:all")]:
-        print("If a source's unknown classes never occur in its images, say so. Name them, or `all`:")
+        print("If the unknown classes never appear in a source, merge again with --absent SOURCE:CLASSES. For example:")
         print(f"  {printable(shlex.join([*command, *options, '--out', f'{out}-absent']))}\n")
     splits = "".join(f", {len(rows):,} in {printable(name)}" for name, rows in merged.splits.items())
     print(f"Wrote {out}: {len(merged):,} images{splits}. Train with:")

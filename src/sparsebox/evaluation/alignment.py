@@ -85,14 +85,16 @@ def relabel(
                 f"{listing(map(repr, truth.classes.names))}. Name their numbers or MIDs with --model-names."
             )
         skipped["classes"] = len(lacking)
-        log.info("Skipped %s detections of classes that the truth lacks: %s.", f"{len(lacking):,}", listing(strangers))
+        log.info(
+            f"Skipped {len(lacking):,} detections of classes that are not in the ground truth: {listing(strangers)}."
+        )
         folded = {name.casefold() for name in truth.classes.names}
         for name in strangers:
             if str(name).casefold() in folded:
                 log.warning("%s", unknown("class", name, truth.classes.names))
     if (rows < 0).any() and (outside := boxes.image < 0).any():
         boxes, label, skipped["images"] = boxes[~outside], label[~outside], int(outside.sum())
-        log.warning("Skipped %s detections in images that the truth lacks.", f"{skipped['images']:,}")
+        log.warning("Skipped %s detections in images that are not in the ground truth.", f"{skipped['images']:,}")
     return boxes, label, skipped
 
 

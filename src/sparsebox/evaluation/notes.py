@@ -21,7 +21,8 @@ def never_absent_note(scores: Scores) -> str | None:
     """Name the classes that can have no false positive in an image without their boxes, if there are any."""
     if not scores.never_absent:
         return None
-    return f"Never verified absent, so precision and AP are overestimates: {listing(scores.never_absent)}."
+    names = listing(scores.never_absent)
+    return f"Precision and AP may be too high for these classes, because no image is known to be without them: {names}."
 
 
 def unjudged_note(scores: Scores, score: float = 0.5) -> str | None:
@@ -32,13 +33,13 @@ def unjudged_note(scores: Scores, score: float = 0.5) -> str | None:
     count, confident = sum(counts.unjudged for counts in classes.values()), scores.confident(score)
     each = listing(f"{name} {counts.unjudged:,} of {counts.confident:,}" for name, counts in classes.items())
     sentences = [
-        f"{count:,} of {confident:,} detections above score {score:g} went unjudged, as their class is unknown or "
-        f"partial in their image: {each}."
+        f"{count:,} of {confident:,} detections above score {score:g} are unjudged ({each}). They match no box, but "
+        "their class is not fully labelled in their image."
     ]
     if 2 * count > confident:
         sentences.append("That is most of them, so AP and precision may be far too high.")
     elif most := listing((name for name, counts in classes.items() if 2 * counts.unjudged > counts.confident), 5):
-        sentences.append(f"That is most of those of {most}, whose AP and precision may be far too high.")
+        sentences.append(f"Most detections of {most} are unjudged, so their AP and precision may be far too high.")
     if scores.classes:
         sentences.append(f"Strict mAP, which counts unjudged detections as wrong, is {percent(scores.strict_map)}.")
     return " ".join(sentences)

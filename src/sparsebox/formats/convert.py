@@ -73,6 +73,8 @@ def save(dataset: Dataset, out: PathLike, format: str = "sparsebox", copy_images
         log.warning("The %s format cannot hold all of this dataset:\n%s", format, "\n".join(f"- {x}" for x in lost))
     if states:
         log.warning(
-            "Other programs will take these labels for complete. sparsebox restores the states from %s.", STATES
+            "Other programs will treat the labels as complete. sparsebox reads which "
+            "labels are missing from %s, so keep that file.",
+            STATES,
         )
     return Conversion(str(out), format, len(dataset), len(dataset.boxes), tuple(lost))

@@ -25,7 +25,7 @@ function show(at) {
   const item = items[current], record = item.record, frame = byId("frame");
   const count = decision => decisions.filter(own => own === decision).length;
   byId("question").textContent = `${current + 1} of ${items.length}: ${record.category_name}?`;
-  byId("about").textContent = `Score ${record.score.toFixed(2)}, in ${record.file_name}, whose labels have this class as ${item.state}.`;
+  byId("about").textContent = `Score ${record.score.toFixed(2)}, in ${record.file_name}. Label state of this class: ${item.state}.`;
   byId("tally").textContent = `${count("accept")} accepted, ${count("reject")} rejected, ${count(null)} to go. ${notice}`;
   frame.className = decisions[current] ?? "";
   frame.style.width = `min(100%, ${62 * item.aspect}vh)`;

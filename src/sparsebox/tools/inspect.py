@@ -108,7 +108,7 @@ def _training_advice(dataset: Dataset, given: str, split: str | None, reading: M
     except InputError:
         rows, chosen = dataset.splits[(usable or [*dataset.splits])[0]], True
         if split is None and not usable:
-            notes.append("Every split is meant for scoring. To train on one all the same, name it with --split.")
+            notes.append("There is no training split. To train on val or test anyway, add --split NAME.")
     if chosen and usable:
         words += ["--split", usable[0]]
     for key, value in reading.items():
@@ -118,7 +118,7 @@ def _training_advice(dataset: Dataset, given: str, split: str | None, reading: M
 
     notes.append(_gaps_note(dataset, rows))
     if split is None and ("val" not in dataset.splits or np.isin(dataset.splits["val"], rows, kind="table").all()):
-        notes.append("There are no separate images to validate on. `sparsebox split` holds some out.")
+        notes.append("There are no separate validation images. To make a val split, use `sparsebox split`.")
     run = Path("runs", Path(given).resolve().stem or "first")
     return {"command": shlex.join([*words, "--out", run.as_posix()]), "notes": notes}
 
@@ -129,9 +129,9 @@ def _gaps_note(dataset: Dataset, rows: np.ndarray) -> str:
     if dataset.lacks_negative_labels(rows):
         return "No class is known to be absent anywhere. Add the image-level labels with --labels FILE."
     if coverages & {Coverage.UNANNOTATED, Coverage.IMAGE_LABELS}:
-        return "Some classes were not looked for in some images. The default method allows for that."
+        return "Some classes were not looked for in some images. The default method handles this."
     if Coverage.SPARSE in coverages:
-        return "Some classes are boxed in only some of the images. The default method allows for that."
+        return "Some classes are labelled in only some of the images. The default method handles this."
     if np.isin(labels.image[labels.state < State.ABSENT], rows).any():  # as after `apply`
-        return "Some images are marked as not fully labelled. The default method allows for that."
-    return "Whatever has no box counts as background. If labels are missing, add --incomplete CLASSES."
+        return "Some images are marked as not fully labelled. The default method handles this."
+    return "Everything without a box counts as background. If labels are missing, add --incomplete CLASSES."

@@ -79,7 +79,7 @@ def _unknown_unless_boxed(dataset: Dataset, old: int) -> Dataset:
     trusted = (dataset.coverage == Coverage.EXHAUSTIVE) & (np.arange(len(dataset.classes)) < old)
     trusted &= ~declared_absent(dataset)
     if names := listing(np.array(dataset.classes.names, object)[(trusted & boxed).any(0)], 5):
-        log.info(f"The data boxes {names} too. Unless it boxes all of them, say so with --incomplete or --partial.")
+        log.info(f"The data has boxes of {names} too. If some are missing, add --incomplete or --partial.")
     coverage = np.where(trusted & ~boxed, Coverage.UNANNOTATED, dataset.coverage).astype(np.uint8)
     sources = (replace(source, coverage=row) for source, row in zip(dataset.sources, coverage, strict=True))
     return replace(dataset, sources=tuple(sources))

@@ -60,7 +60,7 @@ def choose_rules(dataset: Dataset, settings: Settings, device: torch.device) -> 
     else:
         log.info("Method: auto, with no special rule")
     if auto and not dataset.gaps().any():
-        log.info("  Every class is verified in every image. If the labels have gaps, say so with --incomplete.")
+        log.info("  The labels count as complete. If some objects have no box, add --incomplete or --partial.")
     if dataset.classes.parents:
         rules["subclasses"] = Subclasses(torch.from_numpy(dataset.classes.ancestors.T.copy()).to(device))
     return rules
@@ -134,5 +134,5 @@ def _check_fires(dataset: Dataset, parts: np.ndarray, settings: Settings) -> Non
         )
     raise InputError(
         f"The parts map can never fire: every part ({listing(names)}) is verified in every image with a box of "
-        f"{subjects}. If their labels have gaps, say so with --incomplete; otherwise leave out --parts."
+        f"{subjects}. If some of their labels are missing, add --incomplete. Otherwise leave out --parts."
     )

@@ -122,9 +122,9 @@ def note_unscored(validation: Dataset, classes: Classes, learned: np.ndarray) ->
     boxed = validation.classes.implied_by(np.unique(validation.boxes.label))
     theirs = [validation.classes.names[label] for label in np.flatnonzero(boxed)]
     if names := listing(np.setdiff1d(ours, theirs), 5):
-        log.info(f"These classes get no score, as they have no box in the validation images: {names}.")
+        log.info(f"These classes get no validation AP, because the validation images have no box of them: {names}.")
     if names := listing(np.setdiff1d(theirs, ours), 5):
-        log.warning(f"Boxed in the validation images but not in training, so their AP will be 0: {names}.")
+        log.warning(f"These classes have boxes for validation but not for training, so their AP will be 0: {names}.")
 
 
 def _scorable(dataset: Dataset) -> Dataset | None:

@@ -53,10 +53,10 @@ class SelfTraining:
         self._teach(*group.first(lambda: self._estimate(detections)))
         boxed = np.unique(self.dataset.boxes.label)
         shares = {self.dataset.classes.names[k]: float(self.shares[k]) for k in boxed[self.gaps[boxed]]}
-        message = f"Review of the training images: {counted(len(self.boxes), 'unlabelled object')} added."
+        message = f"Searched the training images for unlabelled objects: {counted(len(self.boxes), 'pseudo label')}."
         if shares:
             words = listing(f"{name} {share:.0%}" for name, share in shares.items())
-            message += f" Estimated share that is labelled: {words}."
+            message += f" Estimated fraction of objects that have a label: {words}."
         log.info(message)
         return {"new_boxes": len(self.boxes), "labelled": shares}
 
@@ -78,17 +78,19 @@ class SelfTraining:
     def _explain(self) -> None:
         names = np.array(self.dataset.classes.names, object)
         boxed = np.isin(np.arange(len(names)), self.dataset.boxes.label)
-        log.info("The labels have gaps:")
+        log.info("Some labels are missing:")
         if unchecked := listing(names[self.dataset.gaps() & boxed & ~self.sparse], 5):
             log.info(f"  Some images were never checked for {unchecked}.")
         if self.sparse.any():
-            log.info(f"  Only some {listing(names[self.sparse], 5)} are boxed, and nothing says where they are absent.")
+            log.info(f"  Only some objects of these classes have a box: {listing(names[self.sparse], 5)}.")
             if self.settings.auto_repeat:
-                log.info("  The images that have their boxes are shown more often.")
+                log.info("  Training uses the images with those boxes more often.")
         if self.rule is not None:
-            log.info("  An unboxed region counts less as background, the more it looks like one of them.")
+            log.info(
+                "  If a region has no box but looks like such an object, it counts less as background (propensity)."
+            )
         if self.settings.auto_boxes:
-            log.info("  Twice on the way, the model's surest finds of unlabelled objects join the labels.")
+            log.info("  Twice in the run, confident detections become pseudo labels. Your dataset does not change.")
 
     def _teach(self, shares: np.ndarray, boxes: Boxes) -> None:
         self.shares, self.boxes = shares, boxes
