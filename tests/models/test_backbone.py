@@ -65,6 +65,14 @@ def test_weights_come_from_a_local_file(tmp_path, suffix):
     assert all(tensor.equal(weights[name]) for name, tensor in backbone.body.state_dict().items())
 
 
+def test_weights_whose_second_half_is_zeros_are_refused(tmp_path):
+    save_file(timm.create_model("test_resnet").state_dict(), file := tmp_path / "weights.safetensors")
+    whole = file.read_bytes()
+    file.write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
+    with pytest.raises(InputError, match=r"weights\.safetensors is damaged"):
+        Backbone("test_resnet", str(file))
+
+
 def test_weights_of_another_network_are_refused(tmp_path):
     save_file(timm.create_model("test_convnext").state_dict(), tmp_path / "other.safetensors")
     with pytest.raises(InputError, match=r"other\.safetensors"):

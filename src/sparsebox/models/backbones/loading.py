@@ -48,6 +48,10 @@ def load_network(name: str, weights: str, **options: Any) -> Any:
     missing = [key for key, tensor in network.named_parameters() if tensor.ndim > 1 and tensor.equal(blank[key])]
     if missing:
         raise InputError(f"{file} has no weights for {listing(missing, 3)} of {name}. Set --backbone to its network.")
+    # An interrupted download can have the right length, and zeros where the rest belongs.
+    for key, tensor in network.named_parameters():
+        if tensor.ndim > 1 and not tensor.any() and blank[key].any():
+            raise InputError(f"{file} is damaged: it has zeros in place of {key}. Copy or download it again.")
     return network
 
 
