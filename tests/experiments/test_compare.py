@@ -7,11 +7,14 @@ import pytest
 import yaml
 from safetensors.torch import load_file
 
-from sparsebox import InputError, TrainingError, compare, evaluate, report, sparsify
+from sparsebox import InputError, TrainingError, compare, evaluate, merge, report, sparsify
 from sparsebox.data import Classes
 from sparsebox.data.detections import ScoredBoxes
 from sparsebox.evaluation.found import named
 from sparsebox.experiments import results as scoring
+from sparsebox.experiments.datasets import GridDatasets
+from sparsebox.experiments.grid import Grid, Row
+from sparsebox.experiments.planning import plan_grid
 from sparsebox.formats.convert import save
 from sparsebox.reports.experiment_tables import markdown
 from sparsebox.training.learner import Learner
@@ -44,6 +47,18 @@ def test_tables_3_and_4_share_their_baseline_and_teachers(scenes, tmp_path):
     assert len(table4["rows"]) == 8 and runs(tmp_path).count("pseudo-label") == 6 and len(runs(tmp_path)) == 12
     assert table4["rows"][5]["runs"] == table3["rows"][3]["runs"]
     assert json.loads((tmp_path / "table4.json").read_text()) == table4
+
+
+def test_only_auto_on_merged_data_is_not_taken_for_a_run_that_used_the_federated_rule(scenes, tmp_path):
+    def keeps_its_folder(data):
+        read = Grid(methods={name: Row({"method": name}) for name in ("baseline", "auto")})
+        plan = plan_grid(read, QUICK, GridDatasets(data, scenes, None), tmp_path)
+        earlier = replace(plan, unverified=False, jobs={})
+        return [earlier.add(job.data, job.settings) == run for run, job in plan.jobs.items()]
+
+    assert keeps_its_folder(scenes) == [True, True]
+    merged = merge(scenes.split("train"), scenes.split("val"), rename="2:car=van")
+    assert keeps_its_folder(merged) == [True, False]
 
 
 def test_tables_5_and_6_use_the_papers_parts(scenes, tmp_path):

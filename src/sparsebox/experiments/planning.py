@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sparsebox.console import quiet
-from sparsebox.data import Dataset
+from sparsebox.data import Coverage, Dataset
 from sparsebox.errors import InputError
 from sparsebox.experiments.datasets import GridDatasets
 from sparsebox.experiments.grid import Ensemble, Grid
@@ -51,11 +51,17 @@ class Fusion(NamedTuple):
 
 @dataclass
 class Plan:
-    """The cells of a grid, and the jobs that fill them, each after those that it needs."""
+    """The cells of a grid, and the jobs that fill them, each after those that it needs.
+
+    Attributes:
+        unverified: Whether the data is merged or has image-level labels. Stored runs of `auto` on such data may
+            have used the federated rule, so its runs there have another digest.
+    """
 
     folder: Path
     truth: Path
     tuning: Path | None
+    unverified: bool = False
     cells: list[Cell] = field(default_factory=list)
     jobs: dict[Path, Job] = field(default_factory=dict)
     fusions: list[Fusion] = field(default_factory=list)
@@ -69,6 +75,8 @@ class Plan:
         decisive |= {name: _content(Path(decisive[name])) for name in files}
         if isinstance(settings.teacher, list):
             decisive["teacher"] = [_content(Path(run)) if _is_path(run) else run for run in settings.teacher]
+        if self.unverified and "auto" in settings.methods:
+            decisive["gap_rule"] = "propensity"
         needs = {}
         if source:
             needs["from_run"], decisive["from_run"] = source, source.name
@@ -104,6 +112,9 @@ def plan_grid(grid: Grid, flags: Mapping[str, Any], datasets: GridDatasets, fold
     """Save the datasets, and refuse any cell that cannot run before the first one starts."""
     trained, truth, tuning = datasets
     plan = Plan(folder, _stored(truth, folder, "truth"), None if tuning is None else _stored(tuning, folder, "tuning"))
+    plan.unverified = Coverage.UNANNOTATED in (kinds := trained.coverages()) or (
+        Coverage.IMAGE_LABELS in kinds and not trained.lacks_negative_labels()
+    )
     if any(grid.alphas):
         complete = _stored(trained, folder, "alpha0")
         for seed in grid.seeds:
