@@ -149,7 +149,8 @@ def test_awkward_file_names_neither_collide_nor_escape(tmp_path, format):
     document = coco({1: "cat"}, *({"image_id": id, "bbox": [id, 1, 5, 5]} for id in names), images=names)
     write(tmp_path / "set", {"a.json": document} | dict.fromkeys(names.values(), IMAGE))
     before = set(tmp_path.rglob("*"))
-    convert(tmp_path / "set", format, tmp_path / "out", copy_images=True)
+    lost = convert(tmp_path / "set", format, tmp_path / "out", copy_images=True).lost
+    assert format == "sparsebox" or any("y/A.png is now" in sentence for sentence in lost)
     assert all(path.is_relative_to(tmp_path / "out") for path in set(tmp_path.rglob("*")) - before)
     back = with_sizes(load(tmp_path / "out"))
     assert (len(back), sorted(box[2] for box in boxes_of(back))) == (4, [1, 2, 3, 4])

@@ -8,11 +8,11 @@ import numpy as np
 
 from sparsebox.console import log
 from sparsebox.data import Coverage, Dataset
-from sparsebox.errors import InputError
+from sparsebox.errors import InputError, counted
 from sparsebox.files import PathLike, new_folder, refuse_existing
 from sparsebox.formats.datasets import FORMATS, check_format
 from sparsebox.formats.load import Data, Reading, load
-from sparsebox.formats.reading.folders import STATES
+from sparsebox.formats.reading.folders import STATES, stem_of
 from sparsebox.formats.states_file import record_states
 from sparsebox.formats.writing.capacity import fitted, lost_states
 
@@ -62,7 +62,9 @@ def save(dataset: Dataset, out: PathLike, format: str = "sparsebox", copy_images
             if not name or any(letter < " " or letter in "\ufffe\uffff" for letter in name):
                 raise InputError(f"The class name {name!r} cannot be written as {format}. Rename it with `merge`.")
         dataset, lost = fitted(dataset, capacity)
+        names = dataset.images.file.to_pylist()
         dataset, changed = write(dataset, folder, copy_images)
+        changed += _renamed(names, dataset.images.file.to_pylist())
         states = lost_states(dataset, capacity)
         # Image-level labels can hold sparse classes, but `auto` would then take them for another kind of gap.
         needed = states or (dataset.coverage == Coverage.SPARSE).any()
@@ -78,3 +80,14 @@ def save(dataset: Dataset, out: PathLike, format: str = "sparsebox", copy_images
             STATES,
         )
     return Conversion(str(out), format, len(dataset), len(dataset.boxes), tuple(lost))
+
+
+def _renamed(before: list[str], after: list[str]) -> list[str]:
+    """Return a sentence about the images that got another name, if any did."""
+    pairs = [(old, new) for old, new in zip(before, after, strict=True) if stem_of(old) != stem_of(new)]
+    if not pairs:
+        return []
+    return [
+        f"The names of {counted(len(pairs), 'image')} were repeated or unsafe, and changed: {pairs[0][0]} is now "
+        f"{pairs[0][1]}. Detections that use the old names do not fit this output."
+    ]
