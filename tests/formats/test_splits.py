@@ -55,6 +55,29 @@ def test_the_images_beside_val_are_the_training_images(tmp_path, layout):
     assert (trained(dataset), trained(dataset, "val")) == ("abc", "v")
 
 
+IN_FOLDERS = {"a": "images/Train/a.jpg", "b": "images/Train/b.jpg", "v": "images/valid/v.jpg"}
+PICTURES = dict.fromkeys(IN_FOLDERS.values(), IMAGE)
+IMPLIED = {
+    "VOC, by folders": PICTURES | {f"Annotations/{id}.xml": CAT for id in "abv"},
+    "COCO, by folders": PICTURES | {"all.json": coco({1: "cat"}, {"image_id": "a"}, images=IN_FOLDERS)},
+    "Open Images, by folders": PICTURES | {"boxes.csv": table_of("abv")},
+    "COCO, by lists": {"all.json": coco_of("abv"), "train.txt": "a.jpg\nb.jpg", "valid.txt": "photos\\V.JPG"},
+    "YOLO, by lists of stems": folder_of("photos", "abv", ROW, ".txt")
+    | {"ImageSets/Main/train.txt": "a\nb", "ImageSets/Main/val.txt": "v"},
+}
+
+
+@pytest.mark.parametrize("layout", IMPLIED)
+def test_annotations_without_splits_take_those_of_their_images(tmp_path, layout):
+    assert splits_of(load(write(tmp_path, IMPLIED[layout]))) == {"train": ["a", "b"], "val": ["v"]}
+    assert len(load(tmp_path, "val")) == 1
+
+
+def test_one_image_folder_with_the_name_of_a_split_makes_none(tmp_path):
+    document = coco({1: "cat"}, 1, images={1: "test_site/a.jpg", 2: "main_site/b.jpg"})
+    assert not load(write(tmp_path, {"all.json": document})).splits
+
+
 def test_split_and_merge_keep_the_images_beside_val(tmp_path):
     write(tmp_path / "one", BESIDE_VAL["COCO"])
     write(tmp_path / "two", {"all.json": coco_of("x", "dog")})
@@ -135,6 +158,8 @@ def test_railways_may_have_splits(tmp_path):
         ("my_test/train", "train"),
         ("trainval/train", "train"),
         ("eval", "eval"),
+        ("dev", "dev"),
+        ("Validate", "val"),
         ("TestImages", "test"),
         ("evaluation of cats", None),
     ],

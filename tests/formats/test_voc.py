@@ -125,3 +125,8 @@ def test_turned_boxes_are_the_extent_of_their_corners(tmp_path, degrees):
     extent = [points.real.min(), points.imag.min(), points.real.max(), points.imag.max()]
     np.testing.assert_allclose(load(write(tmp_path, {"a.xml": voc(*objects)})).boxes.xyxy, [extent] * 2)
     assert problems_of(tmp_path) == {"repair rotated-box": 2}
+
+
+def test_objects_inside_a_wrapper_are_read(tmp_path):
+    write(tmp_path, {"a.xml": voc("<objects>", voc_box(), voc_box("dog"), "</objects>")})
+    assert boxes_of(load(tmp_path)) == [("a", "cat", *CORNERS), ("a", "dog", *CORNERS)]

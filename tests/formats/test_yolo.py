@@ -129,6 +129,19 @@ def test_an_image_without_labels_is_empty_and_only_a_missing_file_is_pointed_out
     assert "e.txt: This label file has no image" in caplog.text
 
 
+def test_where_most_images_have_no_label_file_they_are_not_background(tmp_path):
+    photos = {f"images/{name}.jpg": IMAGE for name in ("train/c", "train/d", "train/e", "train/f", "val/g")}
+    write(tmp_path, LAYOUTS["plain"] | photos | {"labels/train/c.txt": ""})
+    assert states_of(load(tmp_path, "train")) == {"a": "CU", "c": "AU", "d": "UU", "e": "UU", "f": "UU"}
+    assert states_of(load(tmp_path, "val")) == {"b": "CU", "g": "AU"}
+
+
+def test_a_yaml_that_validates_on_its_training_images_gains_no_others(tmp_path):
+    write(tmp_path, BY_KIND | {"data.yaml": NAMES + "train: images/train\nval: images/train"})
+    assert states_of(load(tmp_path, "val")).keys() == {"a"}
+    assert problems_of(tmp_path)["warning no-split"] == 1
+
+
 def test_a_split_without_any_label_file_is_refused(tmp_path):
     write(tmp_path, LAYOUTS["plain"])
     (tmp_path / "labels/val/b.txt").unlink()

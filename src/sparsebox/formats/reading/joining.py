@@ -17,6 +17,7 @@ from sparsebox.data.problems import Problems
 from sparsebox.data.relabel import relabelled
 from sparsebox.errors import InputError, listing
 from sparsebox.formats.reading.class_files import MAX_CLASSES
+from sparsebox.formats.reading.implied_splits import implied_splits
 from sparsebox.formats.reading.origin import Origin
 from sparsebox.formats.reading.unassigned import note_strays, with_strays_placed
 
@@ -66,6 +67,8 @@ def join(parts: list[Dataset], origin: Origin, split: str | None) -> Dataset:
     )
     if len(parts) > 1 and _has_repeats(dataset.images.id):
         dataset = _without_repeats(dataset, parts, origin.problems)
+    if not dataset.splits:
+        dataset = replace(dataset, splits=_in_order(implied_splits(dataset, origin)))
     if split is None or wanted not in dataset.splits:
         dataset = with_strays_placed(dataset, origin)
     if split is None:

@@ -6,10 +6,10 @@ from sparsebox.data.dataset import split_name
 
 NO_SPLITS = "default"  # CVAT's name for the one file of data without splits
 _SPLIT = re.compile(
-    r"(?<![a-z])(?:(train)[-_]?(val)|(train|test)(?:ing)?|(minival|val)(?:id|idation)?)"
+    r"(?<![a-z])(?:(train)[-_]?(val)|(train|test)(?:ing)?|(minival|val)(?:id|idation|idate|idating)?)"
     r"(?:set|data|dataset|images?|imgs?|labels|annotations)?(?![a-z])"
 )
-_RARER_SPLIT = re.compile(r"(?:instances_|annotations_)?(eval|evaluation|h[eo]ld[-_ ]?out)(?:\.json)?")
+_RARER_SPLIT = re.compile(r"(?:instances_|annotations_)?(dev|eval|evaluation|h[eo]ld[-_ ]?out)(?:\.json)?")
 # What stands beside a split's name, and not beside a class's.
 _FILLER = re.compile(r"instances|ann\w*|images?|labels?|data|set|obj|coco|bbox|json|csv|txt|[\W\d_]")
 

@@ -97,6 +97,9 @@ class _Records:
             tag = _plain(element.tag)
             if tag == "object":
                 self._add_box(element, number := number + 1)
+            elif tag == "objects":
+                for inner in element:
+                    self._add_box(inner, number := number + 1)
             elif tag == "size":
                 size = {_plain(side.tag): side.text for side in element}
             elif tag == "filename":

@@ -67,7 +67,7 @@ class Scan:
         for folder, names in origin.tree.items():
             files = [file for file in label_files(folder, names).values() if file not in used]
             unread += files if holds_rows(files[:20], False) else []
-        if unread and all(any(map(is_held_out, entry.splits)) for entry in entries.values()):
+        if unread and all(entry.splits and all(map(is_held_out, entry.splits)) for entry in entries.values()):
             rest = Scan(replace(origin, problems=Problems(), suggested={}))
             rest._add_folders(origin.tree, None, listed=False)
             wanted = set(unread)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sparsebox.data import Boxes, Classes, Dataset, Images
+from sparsebox.data import Boxes, Classes, Dataset, Images, Labels, State
 from sparsebox.data.problems import Problems
 from sparsebox.errors import InputError, listing
 from sparsebox.formats.datasets.yolo.config import Config, find_config, names_file
@@ -51,7 +51,36 @@ def read(files: list[Path], origin: Origin) -> list[Dataset]:
         labels = next((entry.labels.parent for entry in entries if entry.labels), folder)
         _find_images(entries, labels, origin)
         groups.setdefault(names_file(labels, origin, config), []).extend(entries)
-    return [_part(entries, names, task, origin) for names, entries in groups.items()]
+    unfinished = _unfinished([entry for entries in groups.values() for entry in entries], origin.problems)
+    return [_part(entries, names, task, unfinished, origin) for names, entries in groups.items()]
+
+
+def _unfinished(entries: list[Entry], problems: Problems) -> set[Path]:
+    """Return the images that nobody has labelled yet: those without a label file, in splits where most lack one.
+
+    A few such images are how people add backgrounds. An empty label file always says "nothing here".
+    """
+    splits: dict[frozenset[str], list[Entry]] = {}
+    for entry in entries:
+        splits.setdefault(frozenset(entry.splits), []).append(entry)
+    unfinished: set[Path] = set()
+    for members in splits.values():
+        bare = [entry.image for entry in members if not entry.labels]
+        share = f"That holds for {len(bare):,} of {len(members):,} images"
+        if 2 * len(bare) > len(members):
+            unfinished.update(bare)
+            message = (
+                f"This image has no label file. {share}, so they count as not labelled yet, and every class is unknown "
+                "in them. If they show no objects, give them empty label files."
+            )
+        else:
+            message = (
+                f"This image has no label file, so it counts as empty. {share}. If nobody has labelled them yet, give "
+                "--incomplete all, or leave them out."
+            )
+        if bare:
+            problems.add("warning", "no-label-file", bare[0], "", message, len(bare))
+    return unfinished
 
 
 def _find_images(entries: list[Entry], labels: Path, origin: Origin) -> None:
@@ -63,7 +92,9 @@ def _find_images(entries: list[Entry], labels: Path, origin: Origin) -> None:
                 entry.image, entry.found = Path(path), True
 
 
-def _part(entries: list[Entry], names: Path | None, task: Task | None, origin: Origin) -> Dataset:
+def _part(
+    entries: list[Entry], names: Path | None, task: Task | None, unfinished: set[Path], origin: Origin
+) -> Dataset:
     problems = origin.problems
     labelled = np.array([row for row, entry in enumerate(entries) if entry.labels], int)
     rows = read_rows([entry.labels for entry in entries if entry.labels], problems)
@@ -74,13 +105,6 @@ def _part(entries: list[Entry], names: Path | None, task: Task | None, origin: O
     if classes.names == tuple(map(str, classes.ids)):
         message = "No file names the classes, so their numbers stand in. Give a list of names with --names."
         problems.add("warning", "no-names", origin.path, "", message)
-    # An empty label file is how the format says "nothing here". A missing one may also be an oversight.
-    if bare := [entry.image for entry in entries if not entry.labels]:
-        message = (
-            f"This image has no label file, so it counts as empty. That holds for {len(bare):,} of {len(entries):,} "
-            "images. If nobody has labelled them yet, give --incomplete all, or leave them out."
-        )
-        problems.add("warning", "no-label-file", bare[0], "", message, len(bare))
 
     found = np.array([entry.found for entry in entries], bool)
     size = np.zeros((len(entries), 2), np.int32)
@@ -91,11 +115,15 @@ def _part(entries: list[Entry], names: Path | None, task: Task | None, origin: O
     for row, entry in enumerate(entries):
         for split in entry.splits:
             splits.setdefault(split, []).append(row)
+    unseen = np.flatnonzero([entry.image in unfinished for entry in entries])
+    boxed = np.unique(boxes.label)  # the other classes are unknown everywhere
+    unknown = np.full(len(unseen) * len(boxed), State.UNKNOWN)
     return Dataset(
         classes,
         Images(list(map(stem_of, files)), files, size),
         boxes,
         (source(names or origin.path, "yolo", root, classes),),
+        Labels(unseen.repeat(len(boxed)), np.tile(boxed, len(unseen)), unknown),
         splits={name: np.array(members) for name, members in splits.items()},
     )
 
