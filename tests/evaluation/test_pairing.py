@@ -82,7 +82,7 @@ def test_a_split_that_is_not_clear_must_be_named():
     with pytest.raises(InputError, match=r"1 in train, 0 in val, 1 in trainval, 1 in test.*--split"):
         evaluate(with_splits(), spread)
     assert evaluate(with_splits(), spread, split="all").at()["cat"].recall == 2 / 6
-    with pytest.raises(InputError, match="more than one split"):
+    with pytest.raises(InputError, match="are empty"):
         evaluate(with_splits(), found_of([]))
     with pytest.raises(InputError, match="more than one split"):
         evaluate(with_splits(splits={"x": [0, 1], "y": [0, 2, 3]}), found_of([(0, "cat", A, 0.9)]))

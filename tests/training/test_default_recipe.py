@@ -219,3 +219,8 @@ def test_the_weights_that_validate_best_are_kept(scenes, tmp_path, monkeypatch, 
     torch.testing.assert_close(tensors(run), seen[12], atol=0, rtol=0)
     assert not seen[12]["head.logits.weight"].equal(seen[18]["head.logits.weight"])
     assert entries(run)[-1] == {"step": 18, "kept_step": 12}
+
+
+def test_minutes_beside_another_length_are_refused(scenes, tmp_path):
+    with pytest.raises(InputError, match="Give one of them"):
+        train(scenes, tmp_path / "run", minutes=1, **TINY)

@@ -130,7 +130,7 @@ def train(
     ] = None,
     minutes: Annotated[
         float | None,
-        typer.Option(metavar="N", help="A time limit: train for as many steps as fit. --steps overrides it."),
+        typer.Option(metavar="N", help="A time limit: train for as many steps as fit."),
     ] = None,
     batch_size: Annotated[
         int | None, typer.Option(metavar="N", help="Images per step, over all GPUs together.")

@@ -80,9 +80,10 @@ def relabel(
         names = detections.class_names or detections.class_ids
         strangers = [names[index] for index in np.flatnonzero(np.bincount(lacking))]
         if len(truth.classes) and (labels < 0).all():
+            remedy = "If those are numbers or MIDs, name them with --model-names. Otherwise check the ground truth."
             raise InputError(
                 f"{source} share no class with the truth: they have {listing(map(repr, strangers))}, and it has "
-                f"{listing(map(repr, truth.classes.names))}. Name their numbers or MIDs with --model-names."
+                f"{listing(map(repr, truth.classes.names))}. {remedy}"
             )
         skipped["classes"] = len(lacking)
         log.info(

@@ -133,7 +133,9 @@ def find_split(truth: Dataset, detections: Detections, source: str) -> str:
             return smallest
     if len(rows) and (rows == -1).all():
         raise other_images(truth, detections, rows, source)
-    if fitting:
+    if not len(rows):
+        cause = "are empty, so their split is not known"
+    elif fitting:
         cause = f"fit more than one split of the truth ({listing(fitting)})"
     else:
         shares = listing(f"{count:,} in {name}" for name, count in held.items())

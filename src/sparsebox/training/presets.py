@@ -108,13 +108,12 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 # What a run says of its preset at the start.
 _QUICKER = "For a quicker run, give --minutes N or --preset small."
-_OWN_NETWORK = "It is the default there when you choose a convolutional backbone or give a file of weights."
 PURPOSES = {
     "base": f"This is the most accurate preset for a CPU, and so the default there. {_QUICKER}",
     "base-short": "This is `base` with half of the steps: the default on a CPU in float32, where steps are slower.",
     "large": f"This is the largest preset, and so the default on a GPU. {_QUICKER}",
-    "small": f"This is the light preset for a CPU. {_OWN_NETWORK}",
-    "standard": f"This is the light preset for a GPU. {_OWN_NETWORK}",
+    "small": "This is the light preset for a CPU, made for a convolutional backbone. `base` is more accurate.",
+    "standard": "This is the light preset for a GPU, made for a convolutional backbone. See also `large`.",
 }
 
 

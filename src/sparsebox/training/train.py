@@ -76,6 +76,8 @@ def train(
     began = time.monotonic()
     reading = cast(Reading, {name: options.pop(name) for name in Reading.__annotations__ if name in options})
     flags = {name: value for name, value in options.items() if value is not None}
+    if "minutes" in flags and flags.keys() & {"steps", "epochs"}:
+        raise InputError("--minutes, --steps and --epochs each set the length of training. Give one of them.")
     run = Run(Path(out))
     resuming = group.first(run.record.exists)
     if resuming and not resume:

@@ -56,7 +56,7 @@ class SelfTraining:
         message = f"Searched the training images for unlabelled objects: {counted(len(self.boxes), 'pseudo label')}."
         if shares:
             words = listing(f"{name} {share:.0%}" for name, share in shares.items())
-            message += f" Estimated fraction of objects that have a label: {words}."
+            message += f" Training now assumes that these fractions of the objects have a label: {words}."
         log.info(message)
         return {"new_boxes": len(self.boxes), "labelled": shares}
 
