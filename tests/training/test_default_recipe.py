@@ -224,3 +224,10 @@ def test_the_weights_that_validate_best_are_kept(scenes, tmp_path, monkeypatch, 
 def test_minutes_beside_another_length_are_refused(scenes, tmp_path):
     with pytest.raises(InputError, match="Give one of them"):
         train(scenes, tmp_path / "run", minutes=1, **TINY)
+
+
+def test_the_trapezoid_rises_holds_and_falls():
+    settings = resolve(None, {"preset": "base", "learning_rate": 1, "warmup_steps": 10})
+    assert [settings.learning_rate_at(step, 100) for step in (4, 9, 40, 70, 97)] == pytest.approx(
+        [0.5, 1, 1, 0.5, 0.05]
+    )

@@ -29,12 +29,13 @@ _BASE = _OURS | {
     "rois": 128,
     "batch_size": 4,
     "epochs": 4,
-    "min_steps": 2000,
+    "min_steps": 2400,
     "optimizer": "muon",
-    "learning_rate": 1.5e-3,
-    "backbone_rate": 0.012,  # At 0.03 and more, training spoils what DINOv2 knows of classes.
+    "learning_rate": 1.2e-3,
+    "backbone_rate": 0.015,  # A few times more spoils what DINOv2 knows of classes.
     "layer_decay": 0.9,
-    "trained_blocks": 6,
+    "trained_blocks": 4,
+    "schedule": "trapezoid",
     "warmup_steps": 100,
     "repeat_below": 0.5,
     "validations": 4,
@@ -42,7 +43,7 @@ _BASE = _OURS | {
 
 PRESETS: dict[str, dict[str, Any]] = {
     "base": _BASE,
-    "base-short": _BASE | {"epochs": 2, "min_steps": 1000},
+    "base-short": _BASE | {"epochs": 2, "min_steps": 1200},
     "large": _BASE
     | {
         "backbone": "vit_base_patch14_dinov2.lvd142m",

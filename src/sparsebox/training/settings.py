@@ -35,6 +35,7 @@ _ALWAYS_SAVED = {
     "long_edge",
     "context",
 }
+_FALLING = 0.6  # the share of a run in which the trapezoid schedule falls to zero
 TEACHERS = ("pseudo-label", "oracle-ignore", "oracle-positive")
 _OF_TEACHERS = ("teacher", "calibration", "pseudo_precision", "pseudo_threshold", "pseudo_positive_precision")
 
@@ -90,7 +91,7 @@ class Settings(Architecture):
     weight_decay: float = within(1e-4, 0, 10)
     clip_norm: float | None = within(None, 1e-6)
     warmup_steps: int = within(500, 0)
-    schedule: Literal["step", "cosine"] = "step"
+    schedule: Literal["step", "cosine", "trapezoid"] = "step"
     decay_at: tuple[float, ...] = within((60 / 90, 80 / 90), 0, 1)
     seed: int = within(0, 0, 2**32 - 1)
     validations: int = within(12, 0)
@@ -161,6 +162,8 @@ class Settings(Architecture):
         warmth = min(1, (step + 1) / max(1, min(self.warmup_steps, steps // 4)))
         if self.schedule == "cosine":
             return base * warmth * (math.cos(step / steps * math.pi) + 1) / 2
+        if self.schedule == "trapezoid":
+            return base * warmth * min(1, (1 - step / steps) / _FALLING)
         return base * warmth * 0.1 ** sum(step >= round(share * steps) for share in self.decay_at)
 
     def as_yaml(self) -> str:

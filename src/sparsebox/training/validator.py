@@ -14,7 +14,7 @@ from sparsebox.evaluation import Scores, evaluate
 from sparsebox.training.learner import Learner
 from sparsebox.training.metric_logger import MetricLogger
 
-STILL_RISING = 0.01  # of mAP between the last two validations, when the learning rate is already low
+STILL_RISING = 0.01  # of mAP between the last two validations
 
 
 class Validator:
