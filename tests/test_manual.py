@@ -75,6 +75,8 @@ def small(workspace, tmp_path, monkeypatch):
     def fetch(name, out=None, **_):
         return shutil.copytree("voc2012", out, symlinks=True) if out else Path("voc2012")
 
+    # The package keeps its own reference, so both must be replaced.
+    monkeypatch.setattr("sparsebox.fetch", fetch)
     monkeypatch.setattr("sparsebox.tools.fetch.fetch", fetch)
 
 

@@ -4,10 +4,13 @@ import pytest
 import timm
 import torch
 from safetensors.torch import save_file
+from torch.nn.functional import interpolate
+from torchvision.io import decode_image
 
 from sparsebox import InputError
 from sparsebox.data import Classes
 from sparsebox.models import Architecture, FasterRCNN
+from sparsebox.models.backbones.loading import DownloadError, load_network
 from sparsebox.models.backbones.staged import Backbone
 
 IMAGES = torch.randint(256, (1, 3, 64, 96), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
@@ -83,3 +86,19 @@ def test_weights_of_another_network_are_refused(tmp_path):
 def test_a_wrong_name_is_refused(name, message):
     with pytest.raises(InputError, match=message):
         Backbone(name, "random")
+
+
+def test_dinov2_with_resampled_patches_sees_what_the_original_sees_in_a_smaller_image(shared):
+    name = "vit_small_patch14_dinov2.lvd142m"
+    try:
+        ours = load_network(name, "imagenet", num_classes=0).eval()
+    except DownloadError:
+        pytest.skip("DINOv2's weights cannot be downloaded")
+    original = timm.create_model(name, pretrained=True, dynamic_img_size=True).eval()
+    photo = decode_image(shared / "data/voc2007/JPEGImages/000338.jpg")[None] / 58 - 2
+    with torch.no_grad():
+        tokens = [
+            network.forward_features(interpolate(photo, (12 * patch, 16 * patch), mode="bicubic", antialias=True))
+            for network, patch in ((ours, 16), (original, 14))
+        ]
+    assert torch.cosine_similarity(*tokens, dim=2).mean() > 0.98

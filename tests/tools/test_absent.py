@@ -63,7 +63,7 @@ def test_the_printed_line_runs_as_it_is(cli, parts, tmp_path):
     for part, folder in zip(parts, folders, strict=True):
         merge(part, out=folder)
     printed = cli("merge", *folders, "--rename", "dog=big dog", "--out", tmp_path / "both").out
-    (line,) = (line for line in printed.splitlines() if "--absent" in line)
+    (line,) = (line for line in printed.splitlines() if line.lstrip().startswith("sparsebox merge"))
     again = cli(*shlex.split(line)[1:])
     assert again.code == 0 and "--absent" not in again.out and "unknown" not in again.out
     merged = load(tmp_path / "both-absent")

@@ -20,7 +20,7 @@ from sparsebox.models.backbones.staged import Backbone
 from sparsebox.models.faster_rcnn.head import best_detections
 from sparsebox.training import DetectionDataset, DetectionLoader, time_budget
 from sparsebox.training.input_size import with_input_size
-from sparsebox.training.learner import build_detector
+from sparsebox.training.learner import Learner, build_detector
 from sparsebox.training.optimizers import Muon, build_optimizer
 from sparsebox.training.settings import resolve
 from sparsebox.training.validator import Validator
@@ -231,3 +231,14 @@ def test_the_trapezoid_rises_holds_and_falls():
     assert [settings.learning_rate_at(step, 100) for step in (4, 9, 40, 70, 97)] == pytest.approx(
         [0.5, 1, 1, 0.5, 0.05]
     )
+
+
+def test_compiling_breaks_no_graph_and_gives_the_same_step(scenes, weights):
+    settings, losses = resolve(None, BASE | {"weights": weights}), []
+    batch = next(iter(DetectionLoader(DetectionDataset(scenes), 2, short_edge=(64, 64), crop=64, box_step=32)))
+    torch._dynamo.reset()
+    torch._dynamo.utils.counters.clear()
+    for backend in (None, "aot_eager"):
+        losses.append(Learner(build_detector(settings, scenes.classes), settings, {}, backend).step(batch, 0, 1).values)
+    torch.testing.assert_close(*losses, atol=1e-4, rtol=1e-3)
+    assert torch._dynamo.utils.counters["stats"]["unique_graphs"] and not torch._dynamo.utils.counters["graph_break"]

@@ -7,6 +7,7 @@ import torch
 from sparsebox import InputError, State, load, sparsify, train
 from sparsebox.data import Classes, Coverage, Labels
 from sparsebox.experiments.grid import BUILT_IN
+from sparsebox.reports.history import read_history
 from sparsebox.sampling.rules import RULES
 from sparsebox.tools.parts_map import parts_matrix
 from sparsebox.training import DetectionDataset, DetectionLoader
@@ -81,8 +82,8 @@ def test_a_subjects_parts_apply_to_its_subclasses():
 
 def test_a_new_rule_needs_only_its_line_in_the_table(scenes, tmp_path, monkeypatch, caplog):
     monkeypatch.setitem(RULES, "lenient", lambda known: lambda proposals, targets, scores: torch.zeros_like(scores))
-    train(scenes, tmp_path / "run", method="lenient", **TINY | {"steps": 1})
-    assert "Method: lenient" in caplog.text and "lenient ignored" in caplog.text
+    run = train(scenes, tmp_path / "run", method="lenient", **TINY | {"steps": 1})
+    assert "Method: lenient" in caplog.text and read_history(run).ignored["lenient"] > 0
 
 
 def test_the_help_names_every_method_preset_and_grid(cli):

@@ -39,12 +39,11 @@ def test_a_run_keeps_its_settings_logs_and_provenance(run):
     assert [event.value for event in board.Scalars("loss/total")] == pytest.approx(logged) and len(logged) == 4
 
 
-def test_the_log_counts_what_each_rule_ignored(scenes, tmp_path, caplog):
+def test_the_log_counts_what_each_rule_ignored(scenes, tmp_path):
     sparse = sparsify(scenes, 0.9, classes="wheel,door")
     run = train(sparse, tmp_path / "run", method="part-aware", parts={"car": ["wheel"], "house": ["door"]}, **TINY)
     ignored, terms = sum(e["ignored"]["part-aware"] for e in entries(run)), sum(e["terms"] for e in entries(run))
     assert 0 < ignored < terms == 4 * 2 * 16 * 5
-    assert f"part-aware ignored {ignored} of 640 loss terms" in caplog.text
 
 
 def test_the_seed_decides_the_weights_and_the_callers_random_state_is_left_alone(scenes, run, tmp_path):

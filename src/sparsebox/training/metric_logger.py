@@ -24,9 +24,8 @@ class MetricLogger:
     """
 
     def __init__(self, folder: Path | None, steps: int, earlier: dict[str, Any] | None = None) -> None:
-        earlier = earlier or {"step": 0, "entries": [], "terms": {}, "skips": 0}
+        earlier = earlier or {"step": 0, "entries": [], "skips": 0}
         self.steps, self.step, self.entries = steps, earlier["step"], earlier["entries"]
-        self.total_terms: Counter[str] = Counter(earlier["terms"])
         self._losses: list[dict[str, float]] = []
         self._terms: Counter[str] = Counter()
         self.unreadable: dict[int, str] = {}  # since the run last resumed, as they may have been repaired
@@ -51,7 +50,6 @@ class MetricLogger:
         self.step += 1
         self._losses.append(losses)
         self._terms.update(terms)
-        self.total_terms.update(terms)
 
     def report(self, learning_rate: float, epoch: float, seconds_left: float) -> None:
         """Write an entry for the steps since the last."""
@@ -87,13 +85,13 @@ class MetricLogger:
         self._write(figures)
 
     def summary(self) -> str:
-        """Say what the rules ignored in the whole run."""
+        """Say how long the run was."""
         skips = f"; skipped an unreadable image {self._skips:,} times" if self._skips else ""
-        return f"Trained for {counted(self.step, 'step')}" + _ignored(self.total_terms) + skips + "."
+        return f"Trained for {counted(self.step, 'step')}{skips}."
 
     def state_dict(self) -> dict[str, Any]:
         """Return what a resumed run needs."""
-        return {"step": self.step, "entries": self.entries, "terms": dict(self.total_terms), "skips": self._skips}
+        return {"step": self.step, "entries": self.entries, "skips": self._skips}
 
     def close(self) -> None:
         """Finish the files."""
@@ -117,11 +115,3 @@ def duration(seconds: float) -> str:
     if seconds > 3 * 3600:
         return f"{seconds / 3600:,.1f} h"
     return f"{seconds / 60:.0f} min" if seconds > 90 else f"{seconds:.0f} s"
-
-
-def _ignored(terms: Counter[str]) -> str:
-    return "".join(
-        f"; {rule} ignored {count:,} of {terms['all']:,} loss terms ({count / max(terms['all'], 1):.1%})"
-        for rule, count in terms.items()
-        if rule != "all"
-    )

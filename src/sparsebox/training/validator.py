@@ -9,7 +9,6 @@ from torch import Tensor
 from sparsebox.console import log, quiet
 from sparsebox.data import Dataset, Detections
 from sparsebox.distributed import group
-from sparsebox.errors import percent
 from sparsebox.evaluation import Scores, evaluate
 from sparsebox.training.learner import Learner
 from sparsebox.training.metric_logger import MetricLogger
@@ -43,7 +42,7 @@ class Validator:
         detections = self._score()
         best, last = self._best_step(), self.logger.step
         if best != last:
-            log.info(f"Keeping the weights of step {best:,}, which validated best: mAP {percent(self.history[best])}.")
+            log.info(f"Keeping the weights of step {best:,}, which validated best.")
             self.logger.note({"kept_step": best})
             self.learner.detector.load_state_dict(self.best_weights, strict=False)
             return self.learner.detect(self.dataset)
