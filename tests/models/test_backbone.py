@@ -5,10 +5,10 @@ import timm
 import torch
 from safetensors.torch import save_file
 from torch.nn.functional import interpolate
-from torchvision.io import decode_image
 
 from sparsebox import InputError
 from sparsebox.data import Classes
+from sparsebox.data.images import read_image
 from sparsebox.models import Architecture, FasterRCNN
 from sparsebox.models.backbones.loading import DownloadError, load_network
 from sparsebox.models.backbones.staged import Backbone
@@ -95,7 +95,7 @@ def test_dinov2_with_resampled_patches_sees_what_the_original_sees_in_a_smaller_
     except DownloadError:
         pytest.skip("DINOv2's weights cannot be downloaded")
     original = timm.create_model(name, pretrained=True, dynamic_img_size=True).eval()
-    photo = decode_image(shared / "data/voc2007/JPEGImages/000338.jpg")[None] / 58 - 2
+    photo = torch.tensor(read_image(shared / "data/voc2007/JPEGImages/000338.jpg")).permute(2, 0, 1)[None] / 58 - 2
     with torch.no_grad():
         tokens = [
             network.forward_features(interpolate(photo, (12 * patch, 16 * patch), mode="bicubic", antialias=True))
