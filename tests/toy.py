@@ -1,5 +1,7 @@
 """A network and a dataset small enough to train in a test."""
 
+import json
+
 from sparsebox.experiments.demo import SETTINGS
 
 TINY = SETTINGS | {
@@ -17,3 +19,8 @@ TINY = SETTINGS | {
     "precision": "float32",
     "device": "cpu",
 }
+
+
+def entries(run):
+    """Return the lines of a run's log."""
+    return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]

@@ -20,7 +20,7 @@ from sparsebox import InputError, predict, read_detections, sparsify, train
 from sparsebox.formats.convert import save
 from sparsebox.training.learner import build_detector
 from sparsebox.training.settings import resolve
-from tests.toy import TINY
+from tests.toy import TINY, entries
 
 
 @pytest.fixture(scope="module")
@@ -39,10 +39,6 @@ def assert_same_gradients(first, second, data, settings):
     assert moves[0]["pyramid.lateral.0.weight"].abs().max() > 2e-5
     for name, move in moves[0].items():
         assert (move - moves[1][name]).float().norm() <= 0.01 * move.float().norm() + 1e-7, name
-
-
-def entries(run):
-    return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
 
 
 def test_accumulation_gives_the_gradients_of_the_whole_batch(scenes, settings, tmp_path):

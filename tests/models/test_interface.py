@@ -1,7 +1,5 @@
 """A second detector, with a query for each cell, goes through the loop and the commands unchanged."""
 
-import json
-
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -14,7 +12,7 @@ from sparsebox.sampling import Losses
 from sparsebox.sampling.deltas import decode, encode
 from sparsebox.sampling.loss import box_loss
 from sparsebox.sampling.matching import Sample, take
-from tests.toy import TINY
+from tests.toy import TINY, entries
 from tests.training.hooks import before_step, crash
 
 STRIDE = 8
@@ -62,10 +60,6 @@ class Queries(Detector):
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
     monkeypatch.setitem(DETECTORS, "queries", Queries)
-
-
-def entries(run):
-    return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
 
 
 def test_it_trains_under_the_rules_resumes_predicts_and_is_scored(scenes, tmp_path, monkeypatch):

@@ -1,6 +1,5 @@
 """The parts of the `base` preset, on a toy transformer with patches of 14 pixels."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +23,7 @@ from sparsebox.training.learner import Learner, build_detector
 from sparsebox.training.optimizers import Muon, build_optimizer
 from sparsebox.training.settings import resolve
 from sparsebox.training.validator import Validator
-from tests.toy import TINY
+from tests.toy import TINY, entries
 from tests.training.hooks import before_step, crash
 
 VIT, STEM = "vit_toy_patch14_56", "test_resnet"
@@ -56,10 +55,6 @@ def hybrid(scenes, weights, tmp_path_factory):
 
 def tensors(run):
     return load_file(run / "model.safetensors")
-
-
-def entries(run):
-    return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
 
 
 @pytest.mark.parametrize(

@@ -15,16 +15,12 @@ from sparsebox.data import Boxes
 from sparsebox.formats.convert import save
 from sparsebox.training.storage import Run
 from sparsebox.training.validation import validation_images
-from tests.toy import TINY
+from tests.toy import TINY, entries
 from tests.training.hooks import before_step, crash
 
 
 def weights(run):
     return load_file(run / "model.safetensors")
-
-
-def entries(run):
-    return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
 
 
 def test_a_run_keeps_its_settings_logs_and_provenance(run):

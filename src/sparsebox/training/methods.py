@@ -89,9 +89,9 @@ def learned_classes(dataset: Dataset, settings: Settings) -> np.ndarray:
     return dataset.classes.implied_by(_boxed(dataset)) | known_before(dataset.classes, settings)
 
 
-def has_learnable_gaps(dataset: Dataset) -> bool:
-    """Return whether a class has both gaps and boxes, from which `auto` can learn to fill them."""
-    return bool((dataset.gaps() & _boxed(dataset)).any())
+def uses_self_training(dataset: Dataset, settings: Settings) -> bool:
+    """Return whether the method is `auto`, and a class has both gaps and boxes from which to learn to fill them."""
+    return "auto" in settings.methods and bool((dataset.gaps() & _boxed(dataset)).any())
 
 
 def _boxed(dataset: Dataset) -> np.ndarray:

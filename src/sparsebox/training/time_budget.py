@@ -12,7 +12,7 @@ from sparsebox.distributed import group
 from sparsebox.ops.memory import reused_memory
 from sparsebox.training.batches.dataset import DetectionDataset
 from sparsebox.training.builders import build_learner, build_loader
-from sparsebox.training.methods import has_learnable_gaps
+from sparsebox.training.methods import uses_self_training
 from sparsebox.training.settings import Settings
 from sparsebox.training.teachers.self_training import REVIEWS
 
@@ -35,7 +35,7 @@ def within_minutes(examples: DetectionDataset, validation_images: int, settings:
     if validations * validation_images * image > _MOST_FOR_VALIDATION * seconds:
         validations = min(validations, 1)
     seconds -= validations * validation_images * image
-    if "auto" in settings.methods and has_learnable_gaps(examples.data):
+    if uses_self_training(examples.data, settings):
         seconds -= len(REVIEWS) * len(examples) * image
     steps = int(seconds / step)
     if steps < MIN_STEPS:

@@ -30,7 +30,7 @@ from sparsebox.training.classes import with_chosen_classes
 from sparsebox.training.input_size import with_input_size
 from sparsebox.training.learner import Learner
 from sparsebox.training.loop import fit
-from sparsebox.training.methods import has_learnable_gaps, with_parts
+from sparsebox.training.methods import uses_self_training, with_parts
 from sparsebox.training.metric_logger import MetricLogger
 from sparsebox.training.presets import PURPOSES
 from sparsebox.training.resuming import resumed_data
@@ -190,7 +190,7 @@ def _learn(
     validator = self_training = None
     if validation is not None:
         validator = Validator(validation, learner, logger, old.classes.positions if old else ())
-    if "auto" in settings.methods and has_learnable_gaps(dataset):
+    if uses_self_training(dataset, settings):
         self_training = SelfTraining(examples, loader, learner.criterion.rules, settings)
     for name, part in (("learner", learner), ("coach", self_training), ("best", validator)):
         if part and name in state:

@@ -34,12 +34,12 @@ def with_earlier_images(dataset: Dataset, settings: Settings) -> Dataset:
     """Merge the earlier run's images into data that has no box of some of its classes."""
     if not (settings.from_run and settings.replay) or settings.method == "baseline":
         return dataset
-    earlier = Run(run_folder(Path(settings.from_run)))
-    # An expert has no use for them, and data that shares images with that run may have corrected their labels.
-    if settings.classes or settings.rarest or earlier.trained_on(dataset).any():
-        return dataset
     unboxed = known_before(dataset.classes, settings) & ~dataset.classes.implied_by(np.unique(dataset.boxes.label))
-    if not unboxed.any():
+    if settings.classes or settings.rarest or not unboxed.any():  # An expert has no use for them.
+        return dataset
+    earlier = Run(run_folder(Path(settings.from_run)))
+    # Data that shares images with that run may have corrected their labels. This reads the images, so it comes last.
+    if earlier.trained_on(dataset).any():
         return dataset
     old = load(earlier.folder / _LABELS) if (earlier.folder / _LABELS).is_dir() else None
     if old is None or not earlier.trained_on(old).all():
